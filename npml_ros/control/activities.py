@@ -1,0 +1,181 @@
+"""What the tracker can be doing. Each activity only wants a velocity; the guard decides."""
+
+import math
+from collections import deque
+from collections.abc import Iterable
+from typing import Protocol
+
+import numpy as np
+
+from npml_ros.arrays import Array
+from npml_ros.control import steering
+from npml_ros.control.guard import Guard
+from npml_ros.control.lag import LagEstimator
+from npml_ros.control.motion import Motion
+from npml_ros.control.steering import ALLOWED_PACE, ERROR, LEAD, PACE, PHASE
+from npml_ros.kinematics.backlash import PLAY
+from npml_ros.kinematics.model import ArmModel
+
+_NO_MODEL = np.empty(0)
+_NO_CURVE = np.zeros(2), np.empty((1, 4, 0))
+_ARRIVED = 2e-5
+_SETTLE_SECONDS, _GIVE_UP_SECONDS = 0.3, 2.0
+_STREAM_GAP = 0.25
+"""s. Targets closer together than this are a stream, which has a velocity."""
+
+
+class Drive:
+    """What every activity steers with.
+
+    Attributes:
+        joints: (4, joints), with the rows named in `steering`.
+        arrays: The arguments that every law in `steering` takes after the model.
+        reference: (12,), the pose that the newest command aims at.
+        lead: s by which commands run ahead of the reference.
+        allowed_pace: At most 1. Lowered where care is needed.
+    """
+
+    def __init__(self, guard: Guard, lags: LagEstimator) -> None:
+        self.guard, self._lags = guard, lags
+        self.joints = joints = np.zeros((4, len(guard.position)))
+        self.arrays = guard.limits, guard.command, lags.table, joints
+        self.wanted = joints[steering.WANTED]
+        self.packed_model = _NO_MODEL
+        self.reference = np.append(np.zeros(3), np.eye(3))
+        self.lead, self.allowed_pace = 0.0, 1.0
+        joints[steering.PLAY] = PLAY
+
+    def use(self, model: ArmModel) -> None:
+        """Steer by this model from the next step on."""
+        self.packed_model = model.packed
+        # Wider than the backlash, or taking it up would itself reverse the joint.
+        self.joints[steering.PLAY] = np.maximum(2 * np.abs(model.chain.backlash), PLAY)
+
+    def fix_lead(self) -> None:
+        """Take the lead from the newest lag estimate. Only at rest does that move nothing."""
+        self.lead = max(0.0, float(self._lags.lag.mean()))
+
+
+class Activity(Protocol):
+    """A source of wanted velocities.
+
+    Attributes:
+        finished: Set once it has nothing more to do.
+        failure: Why it gave up, if it did.
+    """
+
+    finished: bool
+    failure: str
+
+    def steer(self, now: float, dt: float) -> None:
+        """Fill the drive's wanted velocity and reference."""
+
+    def skip(self, seconds: float, slowed_by: float) -> None:
+        """Account for a stall, during which the driver ran on for this long and braked so much."""
+
+
+class Following:
+    """Runs motions one after another, each from rest to rest."""
+
+    def __init__(self, drive: Drive, motions: Iterable[Motion], *, settle: bool = True) -> None:
+        self.finished, self.failure = False, ""
+        self.progress = np.zeros(5)
+        self._drive, self._motions, self._settle = drive, deque(motions), settle
+        self._begin()
+
+    def _begin(self) -> None:
+        self.motion = motion = self._motions.popleft()
+        self._drive.fix_lead()
+        self.progress[:] = 0.0
+        self.progress[LEAD] = self._drive.lead
+        pose = (motion.pose.times, motion.pose.table) if motion.pose else _NO_CURVE
+        joints = motion.joints
+        self._curves = (joints.times, joints.table, motion.profile, *pose, motion.closed)
+        self._end = math.inf if motion.closed else joints.duration
+        self._waited = 0.0
+
+    def steer(self, now: float, dt: float) -> None:
+        """See `Activity`."""
+        drive, progress = self._drive, self.progress
+        progress[ALLOWED_PACE] = drive.allowed_pace
+        distance = steering.follow(
+            drive.packed_model, *drive.arrays, progress, dt, *self._curves, drive.reference
+        )
+        if progress[PHASE] < self._end and distance < (0.01 if self.motion.pose else 0.05):
+            self._waited = 0.0
+            return
+        self._waited += dt
+        overdue = self._waited > _GIVE_UP_SECONDS + 4 * drive.lead
+        if overdue and distance > 1e-3:
+            self.finished = True
+            self.failure = "the arm cannot stay on the path: it is at a limit or a singularity"
+        elif progress[PHASE] < self._end:
+            return
+        elif self._motions:
+            if distance < 1e-3 and self._waited > 0.02:
+                self._begin()
+        elif self._settle:
+            settled = distance < _ARRIVED and self._waited > _SETTLE_SECONDS + 4 * drive.lead
+            self.finished = settled or overdue
+        else:
+            self.finished = True
+
+    def skip(self, seconds: float, slowed_by: float) -> None:
+        """See `Activity`."""
+        self.progress[PHASE] += seconds * self.progress[PACE]
+        self.progress[PACE] *= slowed_by
+        self.progress[ERROR] = 0.0
+
+
+class Pursuit:
+    """Goes straight to the newest target, and keeps pace with a stream of them."""
+
+    def __init__(self, drive: Drive, tool_speed: float, now: float, stamp: float, goal: Array) -> None:
+        self.finished, self.failure = False, ""
+        self.goal = goal
+        self._drive, self._tool_speed = drive, tool_speed
+        self._received, self._stamp, self._expires = now, stamp or now, now
+        self._velocity, self._seen_velocity = np.zeros((2, 3 if len(goal) == 3 else 6))
+        self._least, self._least_at = math.inf, now
+        drive.fix_lead()
+        drive.joints[steering.POSTURE] = drive.guard.position
+
+    def retarget(self, now: float, stamp: float, goal: Array) -> None:
+        """Take the next target."""
+        stamp = stamp or now
+        interval = stamp - self._stamp
+        if not 0 < interval < _STREAM_GAP:
+            interval = now - self._received
+        velocity = np.zeros_like(self._velocity)
+        if 1e-4 < interval < _STREAM_GAP:
+            steering.pose_change(self.goal, goal, velocity)
+            velocity /= interval
+        # Only motion seen twice running is carried forward: a lone jump is not a velocity.
+        speed, change = np.linalg.norm([velocity, velocity - self._seen_velocity], axis=1)
+        self._velocity = velocity if change < 0.03 + 0.5 * speed else 0 * velocity
+        self._seen_velocity, self.goal = velocity, goal
+        self._received, self._stamp = now, stamp
+        self._expires = now + min(1.5 * interval + 0.02, _STREAM_GAP)
+        self._least, self._least_at = math.inf, now
+
+    def steer(self, now: float, dt: float) -> None:
+        """See `Activity`."""
+        drive = self._drive
+        if now > self._expires:
+            self._velocity[:], self._expires = 0.0, math.inf
+            self._least = math.inf
+        ahead = now - self._received + drive.lead - dt / 2
+        distance = steering.pursue(
+            *(drive.packed_model, *drive.arrays, drive.lead, dt, self.goal),
+            *(self._velocity, ahead, self._tool_speed * drive.allowed_pace, drive.reference),
+        )
+        if distance < self._least - 1e-4:
+            self._least, self._least_at = distance, now
+        stalled = now - self._least_at - 4 * drive.lead
+        if stalled > (_SETTLE_SECONDS if distance < _ARRIVED else _GIVE_UP_SECONDS):
+            self.finished = True
+            if distance > 1e-3:
+                self.failure = f"the target is unreachable: the tool stopped {1e3 * distance:.0f} mm short"
+
+    def skip(self, seconds: float, slowed_by: float) -> None:
+        """See `Activity`. A pursuit always starts from where the command is."""

@@ -1,0 +1,137 @@
+"""Choosing motions that teach the learner most, about the present pose.
+
+With no model, every joint wiggles at its own frequency, which separates their effects quickly.
+With one, the arm tours the poses where the model is least sure, over a range that grows.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy.interpolate import BSpline
+
+from npml_ros.arrays import Array
+from npml_ros.control.motion import CURVING_SHARE, SPEED_SHARE, Motion
+from npml_ros.control.planner import Planner
+from npml_ros.control.settings import ACCELERATION, LOWER, SPEED, UPPER, ArmSettings
+from npml_ros.errors import RefusedError
+from npml_ros.kinematics.model import ArmModel
+
+_SAMPLE_SECONDS = 0.02
+_WIDEST_WIGGLE = 0.2
+_NARROWEST_WIGGLE = 0.04
+_LIMIT_MARGIN = 0.02
+_BOX_MARGIN = 0.03
+_TOUR_POINTS = 7
+_CANDIDATES = 48
+_ATTEMPTS = 8
+_SPARE = 0.96
+
+
+class Explorer:
+    """Makes one bout of motion at a time, each from rest to rest, ending back at `home`."""
+
+    def __init__(self, settings: ArmSettings, home: Array, rng: np.random.Generator) -> None:
+        self.home, self._rng, self._seconds = home, rng, settings.explore_seconds
+        limits = settings.limits
+        self._speed = _SPARE * SPEED_SHARE * limits[SPEED]
+        self._acceleration = _SPARE * CURVING_SHARE * limits[ACCELERATION]
+        reach = settings.per_joint(settings.explore_range)
+        self._lower = np.minimum(home, np.maximum(home - reach, limits[LOWER] + _LIMIT_MARGIN))
+        self._upper = np.maximum(home, np.minimum(home + reach, limits[UPPER] - _LIMIT_MARGIN))
+        self._boldness = 1.0
+
+    def shrink(self) -> None:
+        """Make later bouts smaller, because one came too near something."""
+        self._boldness *= 0.6
+
+    def next_bout(self, planner: Planner, elapsed: float, clearance: float) -> Motion | None:
+        """The next motion, or None once the time is used and there is a model.
+
+        Args:
+            elapsed: s since exploration began.
+            clearance: m from the measured tool to the workspace box.
+        """
+        left, away = self._seconds - elapsed, np.abs(planner.start - self.home).max() > 0.01
+        if planner.model is not None and left < 0.5:
+            return self.way_home(planner) if away else None
+        size = self._boldness
+        for _ in range(_ATTEMPTS):
+            if planner.model is None:
+                times, q = self._wiggle(planner.start, size * min(_WIDEST_WIGGLE, clearance / 2))
+            else:
+                times, q = self._tour(planner.model, planner.start, elapsed, size)
+            try:
+                return planner.joint_motion(times, q, margin=_BOX_MARGIN)
+            except RefusedError:
+                size *= 0.6
+        if planner.model is None:
+            raise RefusedError("there is no room to explore here: move the arm to a freer pose")
+        # Against a face of the box, few tours fit. A small wiggle is left to the measured guard.
+        times, q = self._wiggle(planner.start, self._boldness * min(_WIDEST_WIGGLE, clearance / 2))
+        return replace(planner, model=None).joint_motion(times, q)
+
+    def way_home(self, planner: Planner) -> Motion | None:
+        """A straight way back to the starting pose, if there is a safe one."""
+        try:
+            return planner.joint_motion(np.zeros(2), np.array([planner.start, self.home]))
+        except RefusedError:
+            return None
+
+    def _wiggle(self, start: Array, widest: float) -> tuple[Array, Array]:
+        n = len(start)
+        # The joints near the base have the longest levers, so they get the quick, small waves.
+        cycles = 1 + 0.45 * np.arange(n)[::-1]
+        quickest = min(
+            math.sqrt(self._acceleration.min() / _NARROWEST_WIGGLE),
+            self._speed.min() / _NARROWEST_WIGGLE,
+        )
+        seconds = min(max(math.tau * cycles[0] / quickest, 3.0), self._seconds)
+        times = np.linspace(0, seconds, round(seconds / _SAMPLE_SECONDS) + 1)
+        share = times[:, None] / seconds
+        ramp = np.clip(np.minimum(share / 0.3, (1 - share) / 0.2), 0, 1)
+        envelope = ramp**3 * (10 - 15 * ramp + 6 * ramp**2)
+        waves = np.sin(math.tau * cycles * (share - 0.3) + np.pi * self._rng.integers(2, size=n))
+        # Beside a limit the wave is shifted to the side that has room.
+        below, above = start - self._lower, self._upper - start
+        room = np.minimum(widest, (below + above) / 2)
+        lean = (np.maximum(room - below, 0) - np.maximum(room - above, 0)) / np.maximum(room, 1e-9)
+        shape = envelope * (waves + lean)
+        speed = np.abs(np.diff(shape, axis=0)).max(axis=0) / times[1]
+        curving = 1.1 * np.abs(np.diff(shape, 2, axis=0)).max(axis=0) / times[1] ** 2
+        size = np.minimum(room, np.minimum(self._speed / speed, self._acceleration / curving))
+        return times, start + size * shape
+
+    def _tour(self, model: ArmModel, start: Array, elapsed: float, size: float) -> tuple[Array, Array]:
+        """A cubic B-spline, whose control points bound its position, speed and acceleration."""
+        left = self._seconds - elapsed
+        reach = np.maximum(self._upper - self.home, self.home - self._lower)
+
+        def grown(seconds: float) -> float:
+            return size * min(1.0, 0.15 + 4 * seconds / self._seconds)
+
+        radius = grown(elapsed + 2) * np.median(reach)
+        span = max(radius / self._speed.min(), math.sqrt(2 * radius / self._acceleration.min()))
+        spans = min(max(round(left / span), 4), _TOUR_POINTS + 2)
+        last = left < (spans + 4) * span
+        if last:
+            spans = max(round(left / span), 4)
+            span = left / spans
+        stride = np.minimum(self._speed * span, self._acceleration * span**2 / 2)
+        points = [start]
+        for index in range(1, spans - 1):
+            growth = grown(elapsed + index * span)
+            lower = self.home + growth * (self._lower - self.home)
+            upper = self.home + growth * (self._upper - self.home)
+            if last:
+                steps_left = spans - 2 - index
+                lower = np.maximum(lower, self.home - steps_left * stride)
+                upper = np.minimum(upper, self.home + steps_left * stride)
+            strides = stride * np.cbrt(self._rng.uniform(-1, 1, (_CANDIDATES, len(start))))
+            candidates = np.clip(points[-1] + strides, lower, upper)
+            candidates = np.clip(candidates, points[-1] - stride, points[-1] + stride)
+            novelty = np.linalg.norm(candidates[:, None] - np.array(points), axis=2).min(axis=1)
+            points.append(candidates[np.argmax(model.deviation(candidates) * novelty)])
+        control = np.array([start, start, *points, points[-1], points[-1]])
+        times = np.linspace(0, spans * span, round(spans * span / _SAMPLE_SECONDS) + 1)
+        return times, BSpline(span * np.arange(-3, spans + 4), control, 3)(times)

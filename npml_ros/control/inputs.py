@@ -1,0 +1,136 @@
+"""Making sense of what drivers and sensors send, the same way for the learner and the tracker."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from npml_ros.arrays import Array, Indices
+from npml_ros.compiled import compiled
+
+_EARLY = 0.02
+"""s: a stamp further ahead of our clock than this is from another clock."""
+_RELOCK_SECONDS = 1.0
+_MAX_LAYOUTS = 64
+
+
+class StampClock:
+    """Brings one stream's stamps on to our clock.
+
+    Stamps are trusted unless they are in the future, or older than `tolerance` for a whole second.
+    They are then shifted so that the promptest message counts as instant.
+    """
+
+    def __init__(self, tolerance: float) -> None:
+        self.offset = 0.0
+        self._tolerance = tolerance
+        self._late_since = -math.inf
+        self._least_age = math.inf
+
+    def local(self, now: float, stamp: float) -> float:
+        """The stamp on our clock. A stamp of zero means `now`."""
+        if stamp == 0.0:
+            return now
+        age = now - stamp - self.offset
+        if age > self._tolerance:
+            self._late_since = min(self._late_since, now)
+            self._least_age = min(self._least_age, age)
+            if now - self._late_since < _RELOCK_SECONDS:
+                return stamp + self.offset
+            self.offset += self._least_age
+        elif age < -_EARLY:
+            self.offset += age
+        if -_EARLY <= self.offset <= self._tolerance:
+            self.offset = 0.0
+        self._late_since = self._least_age = math.inf
+        return stamp + self.offset
+
+
+@compiled
+def _take(positions: Array, columns: Indices, stamp: float, q: Array, stamps: Array) -> float:
+    oldest = math.inf
+    for j in range(len(q)):
+        if columns[j] >= 0 and stamp > stamps[j] and abs(positions[columns[j]]) < 1e6:
+            value = positions[columns[j]]
+            turns = np.rint((q[j] - value) / math.tau)
+            wrapped = stamps[j] > -math.inf and abs(value + turns * math.tau - q[j]) < 1.0
+            q[j], stamps[j] = value + turns * math.tau if wrapped else value, stamp
+        oldest = min(oldest, stamps[j])
+    return oldest
+
+
+class JointReader:
+    """Picks the arm's joints out of joint states by name, and unwraps those that wrap at ±π.
+
+    Attributes:
+        q: (joints,), the newest finite position of each.
+        stamp: Of the oldest of them, on our clock. Minus infinity until all have been seen.
+    """
+
+    def __init__(self, joints: Sequence[str], tolerance: float) -> None:
+        self.joints = joints
+        self.q = np.zeros(len(joints))
+        self.stamp = -math.inf
+        self.clock = StampClock(tolerance)
+        self._stamps = np.full(len(joints), -math.inf)
+        self._layouts: dict[tuple[str, ...], Indices | None] = {}
+
+    def read(self, now: float, stamp: float, names: Sequence[str], positions: Array) -> bool:
+        """Take a message. Returns whether it made the whole state newer."""
+        layout = tuple(names)
+        if layout not in self._layouts:
+            self._learn_layout(layout)
+        columns = self._layouts[layout]
+        if columns is None or len(positions) != len(layout):
+            return False
+        if now < self.stamp - _RELOCK_SECONDS:  # our own clock was set back
+            self._stamps[:] = self.stamp = -math.inf
+        before = self.stamp
+        self.stamp = _take(positions, columns, self.clock.local(now, stamp), self.q, self._stamps)
+        return self.stamp > before
+
+    def older_than(self, time: float) -> list[str]:
+        """The joints with no reading since then."""
+        return [name for name, at in zip(self.joints, self._stamps, strict=True) if at < time]
+
+    def _learn_layout(self, layout: tuple[str, ...]) -> None:
+        if len(self._layouts) >= _MAX_LAYOUTS:
+            self._layouts.clear()
+        columns = [layout.index(name) if layout.count(name) == 1 else -1 for name in self.joints]
+        self._layouts[layout] = np.array(columns) if max(columns) >= 0 else None
+
+
+class ToolReader:
+    """Drops the measurements that mean "marker not seen": zeros, NaN, and an old one sent again.
+
+    Attributes:
+        frame: The sensor's frame: that of the first measurement.
+        stamp: Of the newest measurement, on our clock.
+        repeated: Whether that was exactly the one before. A noiseless sensor at rest does this,
+            and so does a frozen one.
+        complaint: Why the last message was dropped, if it was.
+    """
+
+    def __init__(self, tolerance: float) -> None:
+        self.frame: str | None = None
+        self.stamp = -math.inf
+        self.repeated = False
+        self.complaint = ""
+        self.clock = StampClock(tolerance)
+        self._last = (math.nan,) * 3
+        self._raw_stamp = math.nan
+
+    def read(self, now: float, stamp: float, frame: str, position: Sequence[float]) -> bool:
+        """Take a message. Returns whether it is a new measurement."""
+        x, y, z = position
+        if not 0 < abs(x) + abs(y) + abs(z) < 1e6:
+            self.complaint = f"the sensor reads {x:g}, {y:g}, {z:g}"
+        elif stamp == self._raw_stamp != 0.0:
+            self.complaint = "the sensor repeats its stamp"
+        elif self.frame not in (None, frame):
+            self.complaint = f"the sensor's frame changed from {self.frame!r} to {frame!r}"
+        else:
+            self.frame, self.complaint, self._raw_stamp = frame, "", stamp
+            self.stamp = self.clock.local(now, stamp)
+            self.repeated, self._last = (x, y, z) == self._last, (x, y, z)
+        return not self.complaint

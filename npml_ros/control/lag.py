@@ -1,0 +1,91 @@
+"""How far the arm runs behind its commands, learned while it moves.
+
+Each joint is taken to do q(t) = u(t - lag) - offset. The lag comes from least squares with
+forgetting. The offset is whatever is left, low-passed: friction, a soft servo's droop, and the part
+of the response that is not a pure delay.
+"""
+
+import math
+
+import numpy as np
+
+from npml_ros.arrays import Array
+from npml_ros.compiled import compiled
+from npml_ros.control.history import History, value_at
+
+MAX_LAG = 0.5
+_MEMORY = 2.0
+"""s of motion over which the estimate forgets."""
+_SLOW = 0.05
+"""rad/s. Samples count alike above this speed, and less below it."""
+_SHARING = 0.02
+"""s of a joint's own motion that weigh as much as the other joints' lag."""
+_SPAN = 0.01
+
+LAG, OFFSET, _GAP, _WEIGHT, _SPEED, _SPEED_SQUARED, _BEHIND, _PRODUCT = range(8)
+
+
+@compiled
+def _observe(
+    times: Array, commands: Array, size: int, stamp: float, dt: float, q: Array, table: Array
+) -> None:
+    times, n = times[:size], len(q)
+    pooled_product, pooled_square = 0.0, 1e-4
+    for j in range(n):
+        lag = table[LAG, j]
+        # The newest command is still in force, so it is carried forward to the stamp.
+        then = min(stamp - lag, times[size - 1])
+        command = value_at(times, commands, then, j)
+        speed = (command - value_at(times, commands, then - _SPAN, j)) / _SPAN
+        gap = command + speed * (stamp - lag - then) - q[j]
+        table[_GAP, j] = gap
+        table[OFFSET, j] += (gap - table[OFFSET, j]) * min(1.0, dt / max(0.1, 4 * lag))
+        weight = dt / (speed * speed + _SLOW * _SLOW)
+        keep = 1 - min(1.0, weight * speed * speed / _MEMORY)
+        weight *= min(1.0, abs(speed) / _SLOW)
+        behind = gap + lag * speed
+        table[_WEIGHT, j] = keep * table[_WEIGHT, j] + weight
+        table[_SPEED, j] = keep * table[_SPEED, j] + weight * speed
+        table[_SPEED_SQUARED, j] = keep * table[_SPEED_SQUARED, j] + weight * speed * speed
+        table[_BEHIND, j] = keep * table[_BEHIND, j] + weight * behind
+        table[_PRODUCT, j] = keep * table[_PRODUCT, j] + weight * speed * behind
+    for sharing in (0.0, _SHARING):
+        common = pooled_product / pooled_square
+        for j in range(n):
+            mean_speed = table[_SPEED, j] / (table[_WEIGHT, j] + 10.0)
+            square = table[_SPEED_SQUARED, j] - mean_speed * table[_SPEED, j]
+            product = table[_PRODUCT, j] - mean_speed * table[_BEHIND, j]
+            if sharing == 0.0:
+                pooled_product, pooled_square = pooled_product + product, pooled_square + square
+            else:
+                lag = (product + sharing * common) / (square + sharing)
+                table[LAG, j] = min(MAX_LAG, max(-0.02, lag))
+
+
+class LagEstimator:
+    """Compares the joints with the commands that were sent.
+
+    Attributes:
+        lag: (joints,), s.
+        offset: (joints,), by which a joint stays short of its delayed command.
+        gap: (joints,), the same in the newest sample, unfiltered: the following error.
+        table: (8, joints), of which those are rows.
+        commands: What was sent.
+    """
+
+    def __init__(self, joints: int) -> None:
+        self.commands = History(joints, keep=1024)
+        self.table = np.zeros((8, joints))
+        self.lag, self.offset, self.gap = (self.table[row] for row in (LAG, OFFSET, _GAP))
+        self._stamp = -math.inf
+
+    def restart(self) -> None:
+        """Forget the commands, which no longer say where the arm should be. Keep the lag."""
+        self.commands.clear()
+        self.offset[:], self.gap[:] = 0.0, 0.0
+
+    def observe(self, stamp: float, q: Array) -> None:
+        """Learn from a joint state."""
+        sent, dt, self._stamp = self.commands, stamp - self._stamp, stamp
+        if sent.size and dt > 0:
+            _observe(sent.times, sent.values, sent.size, stamp, min(dt, 0.05), q, self.table)

@@ -1,0 +1,246 @@
+"""The learner: joint states and tool measurements in, immutable models out.
+
+Every sample updates the sparse online GP. At growing intervals the chain and the latency are
+refitted beside the GP on everything remembered, and more rarely the hyper-parameters are too.
+"""
+
+import math
+from dataclasses import replace
+from enum import Enum
+
+import numpy as np
+
+from npml_ros.control.bootstrap import LATENCY_STD, first_estimate, is_exciting
+from npml_ros.control.memory import Memory, errors_of
+from npml_ros.control.pairing import Pairing
+from npml_ros.control.screening import Screen
+from npml_ros.control.settings import ArmSettings
+from npml_ros.errors import InputError
+from npml_ros.gp import OnlineGP
+from npml_ros.kinematics.chain import Kind
+from npml_ros.kinematics.chain_fit import Terms
+from npml_ros.kinematics.model import ArmModel
+from npml_ros.kinematics.residual import (
+    Estimate,
+    conditioned,
+    geometry_covariance,
+    prior_kernel,
+    tuned,
+    with_refined_chain,
+)
+from npml_ros.kinematics.samples import Samples
+
+PERIOD = 0.05
+"""s between calls of `Learner.update`."""
+_BOOTSTRAP_SECONDS, _BOOTSTRAP_ROWS = 15.0, 3000
+_MOVING = 0.005
+_YOUNG_SECONDS = 5.0
+_BACKLASH_STD, _BACKLASH_GAIN = 0.002, 15.0
+"""Backlash is learned only if it lowers the cost by this much for each joint."""
+_SAVED_MODEL_TOLERANCE = 0.005
+_CHECK_SAMPLES = 15
+
+
+class Work(Enum):
+    """The heaviest thing that an update did."""
+
+    NOTHING = "nothing"
+    ONLINE = "online"
+    REFIT = "refit"
+    RETUNE = "retune"
+    SEARCH = "search"
+
+
+class Learner:
+    """Feed `pairing` as messages arrive, and call `update` every `PERIOD`.
+
+    Args:
+        saved: A model to start from. With a sensor it is published only once fresh measurements
+            agree with it.
+
+    Attributes:
+        model: The newest model.
+        note: What it is doing, or waiting for.
+        work: What the last update did.
+        cells: How many averaged samples the last refit used.
+        changes: How often the marker or the sensor was found to have moved.
+        restarts: How often a model was given up as beyond repair.
+    """
+
+    def __init__(self, settings: ArmSettings, saved: ArmModel | None = None, *, seed: int = 0) -> None:
+        if saved is not None:
+            _check_suits(saved, settings)
+        self.settings = settings
+        self.pairing = Pairing(settings.joints, with_orientation=settings.use_orientation and bool(settings.tool_topic))
+        self.screen = Screen()
+        self.model: ArmModel | None = None
+        self.note, self.work = "waiting for the arm to move", Work.NOTHING
+        self.samples = self.cells = self.changes = self.restarts = 0
+        self._saved, self._rng = saved, np.random.default_rng(seed)
+        self._memory, self._early = Memory(), self.pairing.nothing
+        self._fit: tuple[Estimate, OnlineGP] | None = None
+        # Seconds of motion since the last change, and those at which each job is next due.
+        self._age = self._refit_at = self._retune_at = 0.0
+        self._search_at = 0
+        self._published, self._newest = -math.inf, 0.0
+
+    def update(self, now: float) -> ArmModel | None:
+        """Learn from what has arrived. Returns a model when there is a new one to publish."""
+        self.work, before = Work.NOTHING, self.model
+        if self._saved is not None:
+            self._check_saved(self._saved)
+        elif not self.settings.learn or not self.settings.tool_topic:
+            self.pairing.take(0.0)
+        elif self._fit is None or self.model is None:
+            self._bootstrap()
+        elif not 0 <= now - self._published < min(max(self._age / 40, 0.1), 0.4) - PERIOD / 2:
+            self._learn(self.model, *self._fit)
+        if self.model is before:
+            return None
+        self._published = now
+        return self.model
+
+    def model_to_save(self) -> ArmModel | None:
+        """The newest model with its evidence, from which another learner can carry on."""
+        if self.model is None or self._fit is None:
+            return None
+        return replace(self.model, evidence=self._memory.recall(self.model))
+
+    def _check_saved(self, saved: ArmModel) -> None:
+        if self.settings.tool_topic:
+            self.note = "checking the saved model against the sensor"
+            self._early += self.pairing.take(saved.latency)
+            if len(self._early) < _CHECK_SAMPLES and not (len(self._early) and self.pairing.tool.repeated):
+                return
+            samples = self.pairing.pair(self._early, saved.latency)
+            miss = float(np.linalg.norm(np.median(errors_of(saved, samples)[:, :3], axis=0)))
+            allowed = _SAVED_MODEL_TOLERANCE + 3 * float(saved.deviation(samples.q[-1]))
+            if miss > min(allowed, self.settings.max_model_error):
+                self._restart(f"the saved model misses the measured tool by {1e3 * miss:.0f} mm")
+                return
+        self._saved, self.note = None, "using the saved model"
+        frame = self.pairing.tool.frame or saved.frame
+        self.model = replace(saved, evidence=None, frame=frame, learned_until=0.0)
+        if self.settings.learn and self.settings.tool_topic:
+            self._resume(saved)
+
+    def _resume(self, saved: ArmModel) -> None:
+        gp, n = saved.residual, saved.chain.joints
+        bare = (saved.chain.kinds == Kind.STILL).all()
+        terms = Terms.geometry_only(n, latency=0.0 if bare else LATENCY_STD)
+        estimate = Estimate(saved.chain, gp.kernel, gp.noise, terms, saved.latency, saved.lever)
+        self._memory.inherit(saved, saved.evidence or Samples.visited(gp.basis, *saved.predict_pose(gp.basis)[: 1 + saved.has_orientation]))
+        self._fit = estimate, OnlineGP.resume(gp, budget=self.settings.basis_budget, tolerance=estimate.tolerance)
+        self._refit_at, self._retune_at = 0.5, _YOUNG_SECONDS
+
+    def _restart(self, why: str) -> None:
+        self.note, self.restarts = f"{why}: explore to learn it again", self.restarts + 1
+        self._saved = self._fit = None
+        self._memory, self._early, self._search_at, self.screen = Memory(), self.pairing.nothing, 0, Screen()
+
+    def _bootstrap(self) -> None:
+        new = self.pairing.take(0.0)
+        new = new[np.abs(self.pairing.pair(new, 0.0).velocity).max(axis=1, initial=0) > _MOVING] if new else new
+        if not new:
+            return
+        early = self._early + new
+        self._early = early = early[early.stamps > early.stamps[-1] - _BOOTSTRAP_SECONDS][-_BOOTSTRAP_ROWS:]
+        self._search_at -= len(new)
+        if self._search_at > 0 or not is_exciting(self.pairing.pair(early, 0.0)):
+            return
+        self.work, self._search_at = Work.SEARCH, len(early) // 6
+        found = first_estimate(self.pairing, early, self._rng, use_chain=self.settings.use_chain)
+        if found is None:
+            self.note = "the motion so far does not settle a model"
+            return
+        estimate, samples = found
+        self._memory.add(samples)
+        self.samples, self.note, self._newest = len(samples), "learning", float(early.stamps[-1])
+        self._age, self._refit_at, self._retune_at = 1.0, 0.0, _YOUNG_SECONDS
+        self._early = self.pairing.nothing
+        self._rebuild(estimate, samples.thinned(600))
+
+    def _learn(self, model: ArmModel, estimate: Estimate, gp: OnlineGP) -> None:
+        if not (sightings := self.pairing.take(estimate.latency)):
+            return
+        self.work = Work.ONLINE
+        paired = self.pairing.pair(sightings, estimate.latency)
+        accepted, change = self.screen.screen(model, sightings.stamps, paired, settled=self._age > _YOUNG_SECONDS)
+        if change > self.settings.max_model_error:
+            self._restart(f"the tool is {1e3 * change:.0f} mm from where the model puts it")
+            return
+        if accepted is None:
+            return
+        if change:
+            self._memory.inherit(model, self._memory.recall(model))
+            self.changes += 1
+            self.note = f"learning; the marker or the sensor moved by {1e3 * change:.1f} mm"
+            self._age, self._refit_at, self._retune_at = 1.0, 0.0, _YOUNG_SECONDS
+        self._memory.add(accepted)
+        self.samples += len(accepted)
+        newest = float(sightings.stamps[-1])
+        moving = np.abs(accepted.velocity).max() > _MOVING
+        self._age += min(max(newest - self._newest, 0.0), 0.5) * (1.0 if moving else 0.05)
+        self._newest = newest
+        if self._age >= self._refit_at:
+            self._refit(estimate, self._memory.recall(model))
+            return
+        for q, residual in zip(*estimate.residuals(accepted), strict=True):
+            gp.update(q, residual)
+        self.model = replace(model, residual=gp.posterior(), learned_until=newest)
+
+    def _refit(self, estimate: Estimate, cells: Samples) -> None:
+        self.work, self._refit_at = Work.REFIT, self._age + min(0.08 * self._age, 3.0)
+        if self._age >= self._retune_at:
+            self.work, self._retune_at = Work.RETUNE, self._age + min(0.5 * self._age, 30.0)
+            estimate = self._with_backlash_if_shown(self._retuned(estimate, cells), cells)
+        if (estimate.chain.kinds != Kind.STILL).any():
+            estimate, _ = with_refined_chain(estimate, cells, budget=self.settings.basis_budget)
+        self._rebuild(estimate, cells)
+
+    def _retuned(self, estimate: Estimate, cells: Samples) -> Estimate:
+        estimate = tuned(estimate, cells, rows=250, iterations=12)
+        # A path that the chain fits well says nothing of the poses beyond it, so the GP stays ready.
+        kernel = estimate.kernel
+        least = prior_kernel(estimate.chain).amplitude / 3
+        return replace(estimate, kernel=type(kernel)(max(kernel.amplitude, least), kernel.lengthscales, kernel.periodic))
+
+    def _with_backlash_if_shown(self, estimate: Estimate, cells: Samples) -> Estimate:
+        n = estimate.chain.joints
+        if estimate.terms.backlash.any() or (estimate.chain.kinds == Kind.STILL).all():
+            return estimate
+        loose = replace(estimate, terms=replace(estimate.terms, backlash=np.full(n, _BACKLASH_STD)))
+        estimate, cost = with_refined_chain(estimate, cells, budget=self.settings.basis_budget)
+        loose, loose_cost = with_refined_chain(replace(loose, chain=estimate.chain), cells, budget=self.settings.basis_budget)
+        return loose if cost - loose_cost > _BACKLASH_GAIN * n else estimate
+
+    def _rebuild(self, estimate: Estimate, cells: Samples) -> None:
+        settings, budget = self.settings, self.settings.basis_budget
+        posterior = conditioned(estimate, cells, budget=budget)
+        self._fit = estimate, OnlineGP.resume(posterior, budget=budget, tolerance=estimate.tolerance)
+        self.cells = len(cells)
+        limits = [settings.lower_limits or -np.inf, settings.upper_limits or np.inf]
+        self.model = ArmModel(
+            estimate.chain,
+            posterior,
+            geometry_covariance(estimate, cells),
+            settings.joints,
+            np.array([np.full(len(settings.joints), limit) for limit in limits]),
+            estimate.lever,
+            estimate.latency,
+            self.pairing.tool.frame or "",
+            self._newest,
+        )
+
+
+def _check_suits(saved: ArmModel, settings: ArmSettings) -> None:
+    if saved.joint_names != settings.joints:
+        raise InputError(
+            f"The saved model is for the joints {', '.join(saved.joint_names)}, but joints is "
+            f"{', '.join(settings.joints)}. Name another model_file, or fit it with these names."
+        )
+    if settings.tool_topic and settings.learn and saved.has_orientation != settings.use_orientation:
+        raise InputError(
+            f"The saved model was learned {'with' if saved.has_orientation else 'without'} "
+            "orientation. Set use_orientation to match, or name another model_file."
+        )

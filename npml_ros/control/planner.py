@@ -1,0 +1,251 @@
+"""Checking a request from end to end before the arm moves, and turning it into motions."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.transform import Rotation, Slerp
+
+from npml_ros.arrays import Array
+from npml_ros.compiled import compiled
+from npml_ros.control.curves import Curve, find_corners
+from npml_ros.control.motion import Motion
+from npml_ros.control.paths import ToolPath
+from npml_ros.control.settings import LOWER, SPEED, UPPER, ArmSettings
+from npml_ros.control.steering import DAMPING, POSTURE_LENGTH, freedoms, pose_change
+from npml_ros.errors import RefusedError
+from npml_ros.kinematics.model import ArmModel
+from npml_ros.kinematics.solver import ORIENTATION_WEIGHT, add_least_motion, descend, pose_error
+
+Obstruction = Callable[[Array], tuple[int, str] | None]
+"""Given joint rows (n, joints): the first that collides and what with, or None."""
+
+MAX_KNOTS = 400_000
+_KNOT_SECONDS, _KNOT_METRES, _KNOT_RADIANS = 0.05, 0.004, 0.02
+_LIMIT_MARGIN = 0.002
+_REACHED = 5e-4
+_LEAP = 0.25
+"""rad between two knots: more means a singularity or another branch."""
+
+
+@compiled
+def _solve_along(model: Array, limits: Array, bounds: Array, poses: Array, q: Array, misses: Array) -> None:
+    """Fill the rows of `q` after the first, as `steering` would move, and each row's miss in m."""
+    n, rows = q.shape[1], 3 if poses.shape[1] == 3 else 6
+    jacobian, trusted, change = np.empty((6, n)), np.empty((6, n)), np.empty(rows)
+    work = np.zeros((4, n))
+    step, freedom, level, trial = work[0], work[1], work[2], work[3]
+    misses[0] = pose_error(model, q[0], level, poses[0], change, trusted)
+    for k in range(1, len(poses)):
+        length = pose_change(poses[k - 1], poses[k], change)
+        freedoms(limits, q[k - 1], freedom)
+        for j in range(n):
+            step[j] = (q[0, j] - q[k - 1, j]) * length / POSTURE_LENGTH
+        add_least_motion(trusted, change, freedom, DAMPING, step)
+        for j in range(n):
+            q[k, j] = trial[j] = min(max(q[k - 1, j] + step[j], bounds[0, j]), bounds[1, j])
+        if pose_error(model, trial, level, poses[k], change, jacobian) > 1e-7:
+            step[:] = 0.0
+            add_least_motion(jacobian, change, freedom, DAMPING, step)
+            for j in range(n):
+                trial[j] += min(max(step[j], -0.05), 0.05)
+        misses[k] = descend(model, poses[k], trial, level, bounds)
+        # Past what the model can reach, carry on linearly: it may yet learn that the arm can.
+        if misses[k] < _REACHED:
+            jacobian, trusted = trusted, jacobian
+            for j in range(n):
+                q[k, j] = trial[j]
+
+
+def _words(values: Array) -> str:
+    return "(" + ", ".join(f"{value:.3f}" for value in values[:3]) + ")"
+
+
+def _timed(times: Array, lengths: Array, noun: str) -> Array:
+    """Times from zero. Where none are given, `lengths` (in seconds) between waypoints are used."""
+    if not np.isfinite(times).all():
+        raise RefusedError(f"the {noun} has a time that is not finite")
+    if np.ptp(times) == 0:
+        return np.append(0.0, np.cumsum(np.maximum(lengths, 1e-3)))
+    if (late := np.flatnonzero(np.diff(times) <= 0)).size:
+        raise RefusedError(f"point {late[0] + 1} of the {noun} is no later than the one before")
+    return np.asarray(times - times[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Planner:
+    """Plans from one resting pose with one model. It changes nothing, so any thread may run it.
+
+    Attributes:
+        start: (joints,), where the arm will be at rest.
+        frame: The sensor's.
+    """
+
+    settings: ArmSettings
+    model: ArmModel | None
+    start: Array
+    frame: str
+    obstruction: Obstruction | None = None
+
+    def poses(self, path: ToolPath, noun: str) -> Array:
+        """Check a path's values, and return its poses (n, 3), or (n, 12) with orientation."""
+        if self.model is None:
+            raise RefusedError("there is no model that fits the arm yet: explore first")
+        if path.frame.lstrip("/") not in ("", self.frame.lstrip("/")):
+            raise RefusedError(
+                f"the {noun} is in frame {path.frame!r}, not the sensor's frame {self.frame!r}"
+            )
+        if len(path.positions) == 0:
+            raise RefusedError(f"the {noun} is empty")
+        if not (np.abs(path.positions) < 1e6).all():
+            raise RefusedError(f"the {noun} has a position that is not finite")
+        if not self.settings.use_orientation:
+            return np.ascontiguousarray(path.positions, dtype=float)
+        if path.quaternions is None:
+            held = self.model.predict_pose(self.start)[1].reshape(1, 9)
+            return np.hstack((path.positions, held.repeat(len(path.positions), axis=0)))
+        if not (np.abs(np.linalg.norm(path.quaternions, axis=1) - 1) < 0.01).all():
+            raise RefusedError(f"the {noun} has an orientation that is not a finite unit quaternion")
+        rotations = Rotation.from_quat(path.quaternions).as_matrix().reshape(-1, 9)
+        return np.hstack((path.positions, rotations))
+
+    def tool_path(self, path: ToolPath, *, closed: bool = False, noun: str = "path") -> list[Motion]:
+        """A straight approach to the path's start, then the path.
+
+        Raises:
+            RefusedError: With the reason, if any part cannot be done.
+        """
+        poses = self.poses(path, noun)
+        assert self.model is not None
+        here = np.concatenate(self.model.predict_pose(self.start), axis=None)[: poses.shape[1]]
+        self.check_box(poses[:, :3], noun, here[:3])
+        motions, start = [], self.start
+        ends = np.array([here, poses[0]])
+        if len(poses) == 1 or self._lengths(ends)[0] > _REACHED:
+            way = noun if len(poses) == 1 else f"way to the {noun}'s start"
+            motions.append(self._tool_motion(np.zeros(2), ends, start, way, closed=False))
+            start = motions[0].joints(motions[0].joints.times[-1:])[0]
+        if len(poses) > 1:
+            motions.append(self._tool_motion(path.times, poses, start, noun, closed=closed))
+        return motions
+
+    def check_next_target(self, pose: Array) -> None:
+        """The quick check for a target right beside one that was accepted."""
+        assert self.model is not None
+        self.check_box(pose[None, :3], "target", self.model.predict(self.start))
+        q = self.start.copy()
+        miss = descend(self.model.packed, pose, q, np.zeros_like(q), self._bounds(self.start))
+        self._check_reach(np.array([pose, pose]), np.array([q, q]), np.array([0.0, miss]), "target")
+
+    def joint_path(self, names: Sequence[str], times: Array, q: Array) -> list[Motion]:
+        """The same for joint waypoints (n, len(names)), in any order of columns."""
+        joints, limits = self.settings.joints, self.settings.limits
+        if sorted(names) != sorted(joints):
+            raise RefusedError(f"the joint path must name each of {', '.join(joints)} once")
+        if len(q) == 0 or q.shape[1:] != (len(joints),) or not np.isfinite(q).all():
+            raise RefusedError("the joint path needs a finite position for each joint at each point")
+        q = q[:, [list(names).index(name) for name in joints]]
+        lower, upper = self._bounds(self.start, margin=0.0)
+        if (outside := np.argwhere((q < lower) | (q > upper))).size:
+            row, j = outside[0]
+            raise RefusedError(
+                f"point {row} puts {joints[j]} at {q[row, j]:.3f}, outside its limits of "
+                f"{limits[LOWER, j]:g} to {limits[UPPER, j]:g}"
+            )
+        if len(q) == 1:
+            return [self.joint_motion(np.append(0.0, max(times[0], 0.0)), np.array([self.start, q[0]]))]
+        approach = self.joint_motion(np.zeros(2), np.array([self.start, q[0]]))
+        return [approach, self.joint_motion(times, q)]
+
+    def joint_motion(self, times: Array, q: Array, *, margin: float = 0.0) -> Motion:
+        """A checked motion through joint waypoints, its tool `margin` m inside the box."""
+        limits = self.settings.limits
+        at_half_speed = 2 * (np.abs(np.diff(q, axis=0)) / limits[SPEED]).max(axis=1)
+        curve = Curve.through(_timed(times, at_half_speed, "joint path"), q)
+        knots, corners = self._knots(curve, _KNOT_RADIANS)
+        rows = np.clip(curve(knots), *self._bounds(self.start, margin=0.0))
+        if self.model is not None and self.settings.box is not None:
+            positions = self.model.predict(rows)
+            self.check_box(positions, "joint path", positions[0], margin)
+        self._check_obstruction(rows, "joint path")
+        return Motion.within(limits, Curve.through(knots, rows, corners))
+
+    def check_box(self, positions: Array, noun: str, here: Array, margin: float = 0.0) -> None:
+        """Refuse positions (n, 3) outside the workspace. A tool that is outside may come back in."""
+        if (box := self.settings.box) is None:
+            return
+        lower, upper = np.minimum(box[0] + margin, here), np.maximum(box[1] - margin, here)
+        if (outside := np.flatnonzero(((positions < lower) | (positions > upper)).any(axis=1))).size:
+            raise RefusedError(f"the {noun} leaves the workspace box at {_words(positions[outside[0]])}")
+
+    def _bounds(self, start: Array, margin: float = _LIMIT_MARGIN) -> Array:
+        limits = self.settings.limits
+        return np.array(
+            [np.minimum(limits[LOWER] + margin, start), np.maximum(limits[UPPER] - margin, start)]
+        )
+
+    @staticmethod
+    def _lengths(poses: Array) -> Array:
+        steps = np.diff(poses, axis=0)
+        steps[:, 3:] *= ORIENTATION_WEIGHT / np.sqrt(2)
+        return np.asarray(np.linalg.norm(steps, axis=1))
+
+    @staticmethod
+    def _knots(curve: Curve, length: float) -> tuple[Array, Array]:
+        parts = curve.subdivision(_KNOT_SECONDS, length)
+        if parts.sum() > MAX_KNOTS:
+            raise RefusedError(
+                f"it is too long or too far: it lasts {curve.duration:.0f} s and would need over "
+                f"{MAX_KNOTS} steps to check. Are its units metres, radians and seconds?"
+            )
+        return curve.knots(parts)
+
+    def _check_obstruction(self, rows: Array, noun: str) -> None:
+        if self.obstruction and (found := self.obstruction(rows)):
+            raise RefusedError(f"the {noun} would cause a self-collision: {found[1]}")
+
+    def _pose_curve(self, times: Array, poses: Array, closed: bool) -> Curve:
+        if poses.shape[1] == 3:
+            return Curve.through(times, poses, closed=closed)
+        # Matrix entries interpolate well only between near rotations, so fill in by slerp first.
+        positions = Curve.through(times, poses[:, :3].copy(), find_corners(poses), closed=closed)
+        knots, corners = self._knots(Curve.through(times, poses), 5 * _KNOT_METRES)
+        rotations = Slerp(times, Rotation.from_matrix(poses[:, 3:].reshape(-1, 3, 3)))(knots)
+        filled = np.hstack((positions(knots), rotations.as_matrix().reshape(-1, 9)))
+        return Curve.through(knots, filled, corners, closed=closed)
+
+    def _tool_motion(self, times: Array, poses: Array, start: Array, noun: str, *, closed: bool) -> Motion:
+        model, limits = self.model, self.settings.limits
+        assert model is not None
+        times = _timed(times, self._lengths(poses) / self.settings.tool_speed, noun)
+        curve = self._pose_curve(times, poses, closed)
+        knots, corners = self._knots(curve, _KNOT_METRES)
+        wanted = curve(knots)
+        q, misses = np.tile(start, (len(knots), 1)), np.empty(len(knots))
+        # In stretches, so that a path far out of reach is refused without solving all of it.
+        for end in (min(len(knots), 512), len(knots)):
+            _solve_along(model.packed, limits, self._bounds(start), wanted[:end], q[:end], misses[:end])
+            self._check_reach(wanted[:end], q[:end], misses[:end], noun)
+            if end == len(knots):
+                break
+        self._check_obstruction(q, noun)
+        if closed:
+            if np.abs(q[-1] - q[0]).max() > 4 * _LEAP or self._lengths(poses[[0, -1]])[0] > _REACHED:
+                raise RefusedError(f"the {noun} does not end where it starts, so it cannot repeat")
+            q -= np.outer(knots / knots[-1], q[-1] - q[0])
+        joints = Curve.through(knots, q, corners, closed=closed)
+        return Motion.within(limits, joints, curve, closed=closed)
+
+    def _check_reach(self, wanted: Array, q: Array, misses: Array, noun: str) -> None:
+        assert self.model is not None
+        missed = 1 + np.flatnonzero(~(misses[1:] < _REACHED))
+        if missed.size:
+            # A model is believed that it cannot reach only as far as it is sure of itself.
+            missed = missed[~(misses[missed] < 3 * self.model.deviation(q[missed]))]
+        if missed.size:
+            raise RefusedError(
+                f"the {noun} is unreachable within the joint limits from {_words(wanted[missed[0]])} on"
+            )
+        leaps = np.flatnonzero(np.abs(np.diff(q, axis=0)).max(axis=1) > _LEAP)
+        if leaps.size:
+            raise RefusedError(f"the {noun} passes through a singularity at {_words(wanted[leaps[0]])}")

@@ -1,0 +1,112 @@
+"""The settings of one arm, shared by its learner and its tracker."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from npml_ros.arrays import Array
+from npml_ros.errors import InputError
+from npml_ros.settings import Settings, setting
+
+LOWER, UPPER, SPEED, ACCELERATION = range(4)
+"""The rows of `ArmSettings.limits`."""
+
+MAX_JOINTS = 32
+_PER_JOINT = ("max_joint_speed", "max_joint_acceleration", "max_following_error", "explore_range")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ArmSettings(Settings):
+    """Lengths are in metres, angles in radians and times in seconds."""
+
+    joints: tuple[str, ...] = setting((), "The arm's joints, from the base to the tool.")
+    lower_limits: tuple[float, ...] = setting((), "One for each joint; `-.inf` if it has none.")
+    upper_limits: tuple[float, ...] = setting((), "One for each joint; `.inf` if it has none.")
+    max_joint_speed: tuple[float, ...] = setting(
+        (0.25,), "One value, or one for each joint.", low=1e-3, high=20
+    )
+    max_joint_acceleration: tuple[float, ...] = setting(
+        (2.0,), "One value, or one for each joint.", low=1e-2, high=200
+    )
+    tool_speed: float = setting(
+        0.1, "Towards a target or a path's start, and along a path with no timing.", low=1e-3, high=2
+    )
+    workspace_min: tuple[float, ...] = setting((), "A box for the tool, in the sensor's frame.")
+    workspace_max: tuple[float, ...] = setting((), "The box's opposite corner.")
+    rate: float = setting(200.0, "Most commands a second.", low=100, high=1000)
+
+    joint_topic: str = setting("/joint_states", "`sensor_msgs/JointState` from the driver.")
+    tool_topic: str = setting("", "The measured tool. Without it the saved model alone is used.")
+    command_topic: str = setting("", "Where the driver takes commands.")
+
+    explore_range: tuple[float, ...] = setting(
+        (0.3,), "How far exploration takes a joint from its start.", low=0.01, high=10
+    )
+    explore_seconds: float = setting(10.0, "How long exploration lasts.", low=1, high=3600)
+
+    model_file: str = setting("", "Loaded if it exists, and kept up to date.")
+    learn: bool = setting(True, "False uses the saved model as it is.")
+    use_orientation: bool = setting(False, "Learn and track orientation as well as position.")
+    use_chain: bool = setting(True, "False learns a bare GP, for arms that no serial chain fits.")
+    basis_budget: int = setting(200, "Most basis points in the GP.", low=8, high=1000)
+
+    joint_timeout: float = setting(0.1, "Older joint states are a fault.", low=0.01, high=2)
+    tool_timeout: float = setting(0.25, "A marker lost for longer is a fault.", low=0.01, high=5)
+    learner_timeout: float = setting(1.0, "A learner silent for longer is a fault.", low=0.2, high=60)
+    max_following_error: tuple[float, ...] = setting(
+        (0.1,), "A joint farther from its command, lag aside, is a fault.", low=1e-3, high=1
+    )
+    max_model_error: float = setting(
+        0.05, "A tool measured farther from the model is a fault.", low=1e-3, high=1
+    )
+    autostart: bool = setting(
+        False, "For simulations: enable, explore, then repeat the path on `routine`."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        n = len(self.joints)
+        if not 0 < n <= MAX_JOINTS or len(set(self.joints)) < n:
+            raise InputError(
+                f"joints must name 1 to {MAX_JOINTS} different joints, but is {list(self.joints)}."
+            )
+        for names, counts in ((_PER_JOINT, (1, n)), (("lower_limits", "upper_limits"), (0, n))):
+            for name in names:
+                if (count := len(getattr(self, name))) not in counts:
+                    raise InputError(f"{name} has {count} values, but there are {n} joints.")
+        if len(self.lower_limits) != len(self.upper_limits):
+            raise InputError("Give both lower_limits and upper_limits, or neither.")
+        for joint, lower, upper in zip(self.joints, self.lower_limits, self.upper_limits, strict=False):
+            if lower >= upper:
+                raise InputError(f"{joint}: the lower limit {lower} is not below the upper {upper}.")
+            if 4 * math.tau < max(abs(lower), abs(upper)) < math.inf:
+                raise InputError(
+                    f"{joint}: limits of {lower} to {upper} look like degrees or millimetres. "
+                    "Give radians or metres, or .inf for a joint that turns without end."
+                )
+        corners = self.workspace_min, self.workspace_max
+        if any(corners) and not (
+            len(corners[0]) == len(corners[1]) == 3 and np.less(*corners).all()
+        ):
+            raise InputError(
+                "workspace_min and workspace_max each need x, y and z, the first below the second, "
+                f"but are {list(corners[0])} and {list(corners[1])}."
+            )
+
+    def per_joint(self, values: tuple[float, ...]) -> Array:
+        """A setting given once or for each joint, as (joints,)."""
+        return np.full(len(self.joints), values, dtype=float)
+
+    @property
+    def limits(self) -> Array:
+        """(4, joints), with the rows LOWER, UPPER, SPEED and ACCELERATION."""
+        if not self.lower_limits:
+            raise InputError("lower_limits and upper_limits are needed before the arm can move.")
+        rows = (self.lower_limits, self.upper_limits, self.max_joint_speed)
+        return np.array([self.per_joint(row) for row in (*rows, self.max_joint_acceleration)])
+
+    @property
+    def box(self) -> Array | None:
+        """(2, 3), the workspace's corners."""
+        return np.array([self.workspace_min, self.workspace_max]) if self.workspace_min else None

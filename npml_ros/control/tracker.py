@@ -1,0 +1,307 @@
+"""The tracker: requests and measurements in, guarded commands out."""
+
+import math
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from npml_ros.arrays import Array
+from npml_ros.control import lookout as looking
+from npml_ros.control.activities import Activity, Drive, Following, Pursuit
+from npml_ros.control.exploration import Exploration
+from npml_ros.control.explorer import Explorer
+from npml_ros.control.guard import COAST, Guard, stopping_time
+from npml_ros.control.history import History
+from npml_ros.control.lag import LagEstimator
+from npml_ros.control.lookout import Lookout
+from npml_ros.control.motion import Motion
+from npml_ros.control.paths import ToolPath
+from npml_ros.control.planner import Obstruction, Planner
+from npml_ros.control.settings import ArmSettings
+from npml_ros.control.steering import PACE
+from npml_ros.control.watchdog import Watchdog, farthest
+from npml_ros.errors import RefusedError
+from npml_ros.kinematics.model import ArmModel
+
+_SURE = 0.002
+"""m. Where the model expects a larger error of itself, the pace falls in proportion."""
+_SLOWEST_WHEN_UNSURE = 0.2
+_DOUBT_PERIOD = 0.2
+_AT_REST = 0.1
+_FAREWELL_SECONDS = 0.05
+"""For how long a resting command is repeated before falling silent, in case one is lost."""
+
+
+class State(StrEnum):
+    """The `message` of the status topic."""
+
+    STARTING = "starting"
+    DISABLED = "disabled"
+    HOLDING = "holding"
+    EXPLORING = "exploring"
+    TRACKING = "tracking"
+    FAULT = "fault"
+
+
+class Command(NamedTuple):
+    """What to send. The arrays are reused: copy them to keep them.
+
+    Attributes:
+        times: (points,), s from now.
+        points: (points, joints). They end at rest.
+        position: (joints,), now.
+        velocity: (joints,), now.
+    """
+
+    times: Array
+    points: Array
+    position: Array
+    velocity: Array
+
+
+class Tracker:
+    """Call `step` at `settings.rate`, and the other methods as things arrive.
+
+    Attributes:
+        reason: Why it is in this state, or why the last request was refused.
+        obstruction: An optional self-collision check.
+    """
+
+    def __init__(self, settings: ArmSettings, *, seed: int = 0) -> None:
+        self.settings = settings
+        self.state, self.reason = State.STARTING, ""
+        self.model: ArmModel | None = None
+        self.obstruction: Obstruction | None = None
+        self.guard = guard = Guard(settings.limits, 1 / settings.rate)
+        self.watchdog, self.lags = Watchdog(settings), LagEstimator(len(settings.joints))
+        self.lookout = Lookout(settings, self.watchdog, guard)
+        self.drive = Drive(guard, self.lags)
+        self.activity: Activity | None = None
+        self.deviation = math.nan
+        self._queued: list[Motion] | None = None
+        self._command = Command(guard.times, guard.points, guard.position, guard.velocity)
+        self._references = History(12, keep=1024)
+        self._rng = np.random.default_rng(seed)
+        self._enabled = self._sending = self._yielding = False
+        self._now = self._looked = self._doubted = self._moved = -math.inf
+
+    def on_joints(self, now: float, stamp: float, names: Sequence[str], positions: Array) -> bool:
+        """Take a joint state. Returns whether it was new and complete."""
+        fresh = self.watchdog.on_joints(now, stamp, names, positions)
+        if fresh and self._sending:
+            self.lags.observe(self.watchdog.joints.stamp, self.watchdog.joints.q)
+        return fresh
+
+    def on_model(self, model: ArmModel) -> None:
+        """Swap in a model. The steering law closes the difference smoothly."""
+        if model.joint_names != self.settings.joints:
+            raise RefusedError(f"the model is for other joints: {', '.join(model.joint_names)}")
+        self.model = model
+        self.drive.use(model)
+
+    def enable(self, now: float) -> None:
+        """Allow motion, and clear a fault whose cause is gone."""
+        if self._enabled:
+            return
+        if problem := self._input_problem(now):
+            raise RefusedError(problem)
+        if self._yielding or (self._sending and self.state is State.FAULT):
+            raise RefusedError(f"still stopping after a fault: {self.reason}")
+        if not self._sending:
+            if self.watchdog.joint_speed() > _AT_REST:
+                raise RefusedError("the arm is moving: let it come to rest first")
+            self.guard.seed(self.watchdog.joints.q)
+            self.lags.restart()
+            self.watchdog.expect_motion_from_here()
+        self._enabled = self._sending = True
+        self._switch(State.HOLDING, None)
+
+    def disable(self) -> None:
+        """Brake to a stop, then send nothing."""
+        if self._enabled:
+            self._enabled = False
+            self._switch(State.DISABLED, None)
+
+    def fault(self, reason: str) -> None:
+        """Brake, and stay stopped until enabled again."""
+        if self._enabled:
+            self._enabled = False
+            self._switch(State.FAULT, None, reason)
+
+    def hold(self, reason: str = "") -> None:
+        """Give up the present request, and brake."""
+        if self._enabled:
+            self._switch(State.HOLDING, None, reason)
+
+    def explore(self, now: float) -> None:
+        """Start exploring about the present pose."""
+        home = self.planner().start
+        if not (self.settings.tool_topic and self.settings.learn):
+            raise RefusedError("exploring needs a tool_topic, and learn set to true")
+        if self.lookout.clearance <= 0:
+            raise RefusedError("the tool is outside the workspace box")
+        explorer = Explorer(self.settings, home, self._rng)
+        self._switch(State.EXPLORING, Exploration(self.drive, explorer, self.lookout, self.planner, now))
+
+    def planner(self) -> Planner:
+        """A planner from where the arm would come to rest. Give its motions to `follow`."""
+        if not self._enabled:
+            raise RefusedError(f"the arm is not enabled ({self.reason or self.state})")
+        guard, model = self.guard, self._trusted_model()
+        braking = guard.velocity * stopping_time(guard.limits, guard.velocity) / 2
+        start = guard.position + braking - self.lags.offset
+        return Planner(self.settings, model, start, self.frame, self.obstruction)
+
+    def follow(self, motions: list[Motion]) -> None:
+        """Brake if need be, then run planned motions."""
+        start = self.planner().start
+        if farthest(start, motions[0].joints.table[0, 0]) > 0.02:
+            raise RefusedError("the arm has moved since this was planned")
+        self._switch(State.TRACKING, None)
+        self._queued = motions
+
+    def go_to(self, now: float, target: ToolPath) -> None:
+        """Head for a path's only pose, or follow it as the next of a stream."""
+        planner, stamp = self.planner(), float(target.times[0])
+        goal = planner.poses(target, "target")[0]
+        pursuit = self.activity if isinstance(self.activity, Pursuit) else None
+        if pursuit and np.linalg.norm(goal - pursuit.goal) < 0.02:
+            planner.check_next_target(goal)
+        else:
+            planner.tool_path(target, noun="target")
+        if pursuit:
+            pursuit.retarget(now, stamp, goal)
+        else:
+            self._switch(State.TRACKING, Pursuit(self.drive, self.settings.tool_speed, now, stamp, goal))
+
+    @property
+    def frame(self) -> str:
+        """The sensor's frame."""
+        return self.watchdog.tool.frame or (self.model.frame if self.model else "")
+
+    def step(self, now: float) -> Command | None:
+        """Advance to `now`. Returns the command, or None while nothing may be sent."""
+        dt, guard, drive = now - self._now, self.guard, self.drive
+        if dt == 0:
+            return None
+        self._now = now
+        if not 0 <= now - self._looked < looking.PERIOD - guard.period / 2:
+            self._look(now)
+        if not self._sending:
+            return None
+        if not 0 < dt <= COAST:
+            dt = self._recover_from_stall(dt)
+        if self._enabled:
+            if problem := self.watchdog.problem(now):
+                self.fault(problem)
+            elif problem := self.watchdog.following_problem(self.lags.gap):
+                self._fault_and_yield(problem)
+        if self._queued and not guard.moving:
+            self.activity, self._queued = Following(drive, self._queued), None
+        if (activity := self.activity) is None:
+            drive.wanted[:] = 0.0
+        else:
+            activity.steer(now, dt)
+            if self.state is State.TRACKING:
+                self._references.append(now, drive.reference)
+            if activity.finished:
+                self._switch(self.state if self._yielding else State.HOLDING, None, activity.failure or self.reason)
+                self._yielding = False
+        guard.advance(drive.wanted, dt)
+        self.lags.commands.append(now, guard.position)
+        if guard.moving or self._enabled or self.activity:
+            self._moved = now
+        elif self._yielding:
+            self._yield_to_arm()
+        elif not 0 <= now - self._moved < _FAREWELL_SECONDS:
+            self._sending = False
+        return self._command
+
+    def reference(self, now: float) -> Array | None:
+        """Where the tool should be now (12: position, rotation), while tracking with a model."""
+        if self.state is not State.TRACKING or not self._references.size or self.model is None:
+            return None
+        return np.asarray(self._references.at(np.array([now - self.drive.lead]))[0])
+
+    @property
+    def pace(self) -> float:
+        """How fast the path is being run: 1 is as asked."""
+        following = self.activity.bout if isinstance(self.activity, Exploration) else self.activity
+        return float(following.progress[PACE]) if isinstance(following, Following) else 1.0
+
+    def _switch(self, state: State, activity: Activity | None, reason: str = "") -> None:
+        self.state, self.activity, self.reason, self._queued = state, activity, reason, None
+        self._references.clear()
+        self.lookout.begin_motion()
+        self.drive.allowed_pace, self._doubted = 1.0, -math.inf
+
+    def _trusted_model(self) -> ArmModel | None:
+        return self.model if self.lookout.model_fits else None
+
+    def _input_problem(self, now: float) -> str:
+        if not self.settings.tool_topic and self.model is None:
+            return "there is neither a sensor nor a model: set tool_topic, or model_file"
+        return self.watchdog.problem(now)
+
+    def _recover_from_stall(self, dt: float) -> float:
+        """Carry on from where the driver's copy of the last command has got to, never catching up."""
+        guard = self.guard
+        before = float(np.abs(guard.velocity).max())
+        travelled = guard.run_out(dt - guard.period if dt > 0 else math.inf)
+        if dt < 0:
+            self.lags.restart()
+            self.fault("the clock jumped back")
+        elif self.activity and before:
+            self.activity.skip(travelled, float(np.abs(guard.velocity).max()) / before)
+        return guard.period
+
+    def _fault_and_yield(self, reason: str) -> None:
+        self.fault(reason)
+        self._yielding = True
+
+    def _yield_to_arm(self) -> None:
+        """Ease the command back to a blocked arm, which would otherwise lunge once it is free."""
+        planner = Planner(self.settings, None, self.guard.position.copy(), self.frame)
+        ends = np.array([planner.start, self.watchdog.joints.q])
+        self.lags.restart()
+        self.activity = Following(self.drive, [planner.joint_motion(np.zeros(2), ends)], settle=False)
+
+    def _look(self, now: float) -> None:
+        """The checks that need not run at every step."""
+        self._looked, lookout, activity = now, self.lookout, self.activity
+        lookout.look(now, self.model)
+        if not self._enabled:
+            if self.state is not State.FAULT:
+                self.reason = self._input_problem(now)
+                self.state = State.STARTING if self.reason else State.DISABLED
+            return
+        if problem := self.watchdog.stuck_problem(now, self.guard.position):
+            self._fault_and_yield(problem)
+        elif activity is None:
+            return
+        elif self.state is State.TRACKING and lookout.marker_left_behind:
+            self.fault("the marker is frozen or has come off: the arm moves, but the marker does not")
+        elif self.state is State.TRACKING and not lookout.model_fits:
+            self.fault(
+                f"the tool is {1e3 * lookout.model_error:.0f} mm from where the model puts it. "
+                "If the marker or the sensor has moved, explore again"
+            )
+        else:
+            self._set_pace(now, activity)
+
+    def _set_pace(self, now: float, activity: Activity) -> None:
+        model, guard = self._trusted_model(), self.guard
+        pace, hazard = self.lookout.allowed_pace(model, self.pace), "the workspace box"
+        if self.obstruction and guard.moving and (found := self.obstruction(guard.points[[1, 5, -1]])):
+            pace, hazard = 0.0, f"a self-collision: {found[1]}"
+        if pace == 0 and isinstance(activity, Exploration):
+            activity.back_off()
+        elif pace == 0:
+            self.hold(f"stopped short of {hazard}")
+        elif self.state is State.TRACKING and model is not None:
+            if now - self._doubted > _DOUBT_PERIOD:
+                self._doubted, self.deviation = now, float(model.deviation(guard.position))
+            pace = min(pace, max(_SURE / self.deviation, _SLOWEST_WHEN_UNSURE))
+        self.drive.allowed_pace = pace or 1.0

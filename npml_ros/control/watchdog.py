@@ -1,0 +1,132 @@
+"""Noticing that an input can no longer be trusted."""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+
+import numpy as np
+
+from npml_ros.arrays import Array
+from npml_ros.compiled import compiled
+from npml_ros.control.history import History
+from npml_ros.control.inputs import JointReader, ToolReader
+from npml_ros.control.settings import ArmSettings
+
+_JOINT_CLOCK_TOLERANCE, TOOL_CLOCK_TOLERANCE = 0.05, 0.3
+_FROZEN_TRAVEL = 0.004
+"""rad or m of joint travel that a working sensor cannot miss entirely."""
+_STUCK_TRAVEL, _STUCK_SECONDS = 0.02, 0.6
+_STIRRED = 1e-3
+
+
+@compiled
+def farthest(a: Array, b: Array) -> float:
+    """The largest difference between two vectors' entries."""
+    most = 0.0
+    for j in range(len(a)):
+        most = max(most, abs(a[j] - b[j]))
+    return most
+
+
+@compiled
+def _first_over(gap: Array, most: Array) -> int:
+    for j in range(len(gap)):
+        if abs(gap[j]) > most[j]:
+            return j
+    return -1
+
+
+class Watchdog:
+    """Keeps the newest joint state, tool measurement and learner heartbeat, and judges them.
+
+    Attributes:
+        past_joints: The recent joint states.
+        sightings: The last three tool measurements, as (stamp, position).
+    """
+
+    def __init__(self, settings: ArmSettings) -> None:
+        self.settings = settings
+        self.joints = JointReader(settings.joints, _JOINT_CLOCK_TOLERANCE)
+        self.tool = ToolReader(TOOL_CLOCK_TOLERANCE)
+        self.past_joints = History(len(settings.joints), keep=1024)
+        self.sightings: deque[tuple[float, Sequence[float]]] = deque(maxlen=3)
+        self.learner_heard = self._tool_heard = self._tool_changed = -math.inf
+        self._frozen_from: Array | None = None
+        self._frozen = False
+        self._most_gap = settings.per_joint(settings.max_following_error)
+        self._stirred: tuple[Array, Array] | None = None
+        self._stuck_since = math.inf
+
+    def on_joints(self, now: float, stamp: float, names: Sequence[str], positions: Array) -> bool:
+        """Take a joint state. Returns whether it was new and complete."""
+        joints = self.joints
+        if not joints.read(now, stamp, names, positions):
+            return False
+        if joints.stamp < self.past_joints.newest:
+            self.past_joints.clear()
+        self.past_joints.append(joints.stamp, joints.q)
+        return True
+
+    def on_tool(self, now: float, stamp: float, frame: str, position: Sequence[float]) -> None:
+        """Take a tool measurement."""
+        if not self.tool.read(now, stamp, frame, position):
+            return
+        self._tool_heard = now
+        if not self.tool.repeated:
+            self._tool_changed, self._frozen_from, self._frozen = now, None, False
+        elif self._frozen_from is None:
+            self._frozen_from = self.joints.q.copy()
+        elif farthest(self._frozen_from, self.joints.q) < _STIRRED / 10:
+            self._tool_changed = now
+        else:
+            self._frozen = self._frozen or farthest(self._frozen_from, self.joints.q) > _FROZEN_TRAVEL
+        self.sightings.append((self.tool.stamp, position))
+
+    def problem(self, now: float) -> str:
+        """Why the inputs do not allow motion, or nothing."""
+        settings = self.settings
+        if not -1.0 < now - self.joints.stamp <= settings.joint_timeout:
+            return self._joint_problem(now)
+        if not settings.tool_topic:
+            return ""
+        if not 0 <= now - self._tool_heard <= settings.tool_timeout:
+            why = self.tool.complaint or f"nothing is arriving on {settings.tool_topic}"
+            return f"the marker is {'lost' if self.sightings else 'not seen yet'}: {why}"
+        if self._frozen and now - self._tool_changed > settings.tool_timeout:
+            return "the marker is frozen: the joints move, but the sensor repeats one position"
+        if not 0 <= now - self.learner_heard <= settings.learner_timeout:
+            return "the learner is not running"
+        return ""
+
+    def joint_speed(self) -> float:
+        """The fastest joint's measured speed over the last tenth of a second."""
+        earlier = self.past_joints.at(np.array([self.joints.stamp - 0.1]))[0]
+        return farthest(earlier, self.joints.q) / 0.1
+
+    def following_problem(self, gap: Array) -> str:
+        """Whether a joint is too far from its delayed command."""
+        if (j := _first_over(gap, self._most_gap)) < 0:
+            return ""
+        return f"the arm is not following: {self.settings.joints[j]} is {abs(gap[j]):.3f} from its command"
+
+    def expect_motion_from_here(self) -> None:
+        """Forget earlier commands."""
+        self._stirred = None
+
+    def stuck_problem(self, now: float, command: Array) -> str:
+        """Whether commands are being ignored outright, however small they are."""
+        if self._stirred is None or farthest(self._stirred[0], self.joints.q) > _STIRRED:
+            self._stirred, self._stuck_since = (self.joints.q.copy(), command.copy()), math.inf
+        elif farthest(self._stirred[1], command) > _STUCK_TRAVEL:
+            self._stuck_since = min(self._stuck_since, now)
+        if now - self._stuck_since < _STUCK_SECONDS:
+            return ""
+        return (
+            "the arm is not following: it is commanded but not moving. Is the controller on "
+            f"{self.settings.command_topic} active?"
+        )
+
+    def _joint_problem(self, now: float) -> str:
+        late = self.joints.older_than(now - self.settings.joint_timeout) or self.settings.joints
+        state = "waiting for joint states" if self.joints.stamp == -math.inf else "stale joint states"
+        return f"{state} on {self.settings.joint_topic}: {', '.join(late)}"

@@ -1,0 +1,25 @@
+"""Writing files so that an interruption never leaves half of one."""
+
+import os
+from pathlib import Path
+from uuid import uuid4
+
+from npml_ros.errors import InputError
+
+
+def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
+    """Replace the file at `path` with `content`, or leave it exactly as it was."""
+    target = Path(path).expanduser().resolve()
+    draft = target.with_name(f".{target.name}.{uuid4().hex[:8]}.part")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("wb") as stream:
+                stream.write(content)
+                stream.flush()
+                os.fsync(stream.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None

@@ -1,0 +1,1 @@
+"""Serial chains, the learned arm model, and its inverse kinematics."""

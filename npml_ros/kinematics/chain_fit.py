@@ -1,0 +1,248 @@
+"""Refining a chain by Levenberg-Marquardt, alone or together with a GP on its residual."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lapack
+
+from npml_ros.arrays import Array
+from npml_ros.compiled import compiled
+from npml_ros.kinematics.chain import Chain, Kind
+from npml_ros.kinematics.samples import Samples, robust_noise
+from npml_ros.kinematics.vectors import (
+    ZERO,
+    add,
+    dot,
+    put_vector,
+    rotation_from,
+    scale,
+    vector_at,
+)
+
+DEFAULT_LEVER = 0.3
+"""m per radian: the weight of orientation where nothing better is known."""
+
+_GEOMETRY_STD = 1.0
+"""How far one step may expect to move an axis (rad or m) that the data say nothing about."""
+_CAUCHY_WIDTH = 4.0
+_REVOLUTE, _PRISMATIC, _STILL = int(Kind.REVOLUTE), int(Kind.PRISMATIC), int(Kind.STILL)
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """Prior standard deviations of the terms beyond geometry. Zero holds a term as it is.
+
+    Attributes:
+        backlash: (joints,), about zero.
+        coupling: (joints, joints), about the nearest whole number. The diagonal is gear error.
+        latency: s, about zero.
+    """
+
+    backlash: Array
+    coupling: Array
+    latency: float = 0.0
+
+    @classmethod
+    def geometry_only(cls, joints: int, *, latency: float = 0.0) -> "Terms":
+        """No backlash, gear error or coupling."""
+        return cls(np.zeros(joints), np.zeros((joints, joints)), latency)
+
+    @cached_property
+    def deviations(self) -> Array:
+        """Of backlash, coupling and latency in one row, the order of `_term_values`."""
+        return np.concatenate((self.backlash, self.coupling, [self.latency]), axis=None)
+
+
+@dataclass(frozen=True, eq=False)
+class ChainFit:
+    """A fitted chain.
+
+    Attributes:
+        latency: s, by which the sensor stamps late.
+        errors: (n, outputs), measured less chain, m.
+        cost: The sum of squares in units of the noise, with the priors' share.
+        covariance: Of the geometry (twists, origin, orientation), then of the free terms.
+    """
+
+    chain: Chain
+    latency: float
+    errors: Array
+    cost: float
+    covariance: Array
+
+
+def in_frames(frames: Array, vectors: Array) -> Array:
+    """Express (n, 3 or 6, ...) vectors in each row's frame (n, 3, 3)."""
+    triples = vectors.reshape(len(frames), vectors.shape[1] // 3, 3, -1)
+    return np.asarray(frames.transpose(0, 2, 1)[:, None] @ triples).reshape(vectors.shape)
+
+
+@compiled
+def _tangent_projector(twists: Array, kinds: Array, out: Array) -> None:
+    """Remove from the identity `out` the directions in which a twist would leave its kind."""
+    for i in range(len(kinds)):
+        normals = np.zeros((2, 6))
+        spin, slide = vector_at(twists[i], 0), vector_at(twists[i], 3)
+        if kinds[i] == _REVOLUTE:
+            length = np.sqrt(1 + dot(slide, slide))
+            put_vector(normals[0], 0, spin)
+            put_vector(normals[1], 0, scale(slide, 1 / length))
+            put_vector(normals[1], 3, scale(spin, 1 / length))
+        elif kinds[i] == _PRISMATIC:
+            put_vector(normals[0], 3, slide)
+        for a in range(6):
+            if kinds[i] == _STILL or (kinds[i] == _PRISMATIC and a < 3):
+                out[6 * i + a, 6 * i + a] = 0.0
+            for b in range(6):
+                out[6 * i + a, 6 * i + b] -= normals[0, a] * normals[0, b]
+                out[6 * i + a, 6 * i + b] -= normals[1, a] * normals[1, b]
+
+
+@compiled
+def _snap(twists: Array, kinds: Array) -> None:
+    for i in range(len(kinds)):
+        spin, slide = vector_at(twists[i], 0), vector_at(twists[i], 3)
+        if kinds[i] == _REVOLUTE:
+            spin = scale(spin, 1 / np.sqrt(dot(spin, spin)))
+            slide = add(slide, spin, -dot(spin, slide))
+        elif kinds[i] == _PRISMATIC:
+            spin, slide = ZERO, scale(slide, 1 / np.sqrt(dot(slide, slide)))
+        put_vector(twists[i], 0, spin)
+        put_vector(twists[i], 3, slide)
+
+
+def with_twists(chain: Chain, twists: Array, kinds: Array) -> Chain:
+    """The chain with these twists, each moved to the nearest one of its kind."""
+    snapped = twists.copy()
+    _snap(snapped, kinds)
+    return replace(chain, twists=snapped, kinds=kinds)
+
+
+def _term_values(chain: Chain, latency: float) -> Array:
+    return np.concatenate((chain.backlash, chain.coupling, [latency]), axis=None)
+
+
+class _Problem:
+    """The least-squares problem in the geometry and the free terms."""
+
+    def __init__(
+        self, start: Chain, samples: Samples, terms: Terms, lever: float, absorber: Array | None
+    ) -> None:
+        self.samples, self.lever, self.absorber = samples, lever, absorber
+        self.free = np.flatnonzero(terms.deviations)
+        self.geometry = 6 * start.joints + 6
+        centre = replace(start, backlash=0 * start.backlash, coupling=start.coupling.round())
+        self.centre = _term_values(centre, 0.0)[self.free]
+        self.precision = np.concatenate(
+            (np.full(self.geometry, _GEOMETRY_STD**-2), terms.deviations[self.free] ** -2.0)
+        )
+        self.weights = np.ones(len(samples))
+        self.frames = None if absorber is None else start.poses(samples.q).first_link
+
+    def errors(self, chain: Chain, latency: float) -> Array:
+        poses = chain.poses(self.samples.joints_when_measured(latency), self.samples.direction)
+        return self.samples.errors(poses.position, poses.rotation, self.lever)
+
+    def products(self, columns: Array) -> Array:
+        """C' Σ⁻¹ C for (n, outputs, k) columns, Σ being the noise plus any GP."""
+        weighted = columns * self.weights[:, None, None]
+        flat = weighted.reshape(-1, columns.shape[2])
+        if self.absorber is None or self.frames is None:
+            return flat.T @ flat
+        local = in_frames(self.frames, weighted).reshape(len(columns), -1)
+        absorbed = (self.absorber @ local).reshape(-1, columns.shape[2])
+        return np.asarray(flat.T @ flat - absorbed.T @ absorbed)
+
+    def prior_offset(self, chain: Chain, latency: float) -> Array:
+        offset = np.zeros(len(self.precision))
+        offset[self.geometry :] = _term_values(chain, latency)[self.free] - self.centre
+        return offset
+
+    def cost(self, chain: Chain, latency: float, errors: Array) -> float:
+        prior = self.precision @ self.prior_offset(chain, latency) ** 2
+        return float(self.products(errors[:, :, None])[0, 0] + prior)
+
+    def linearise(self, chain: Chain, latency: float, errors: Array) -> tuple[Array, Array, Array]:
+        """The Hessian and descent direction, on the tangent space, and its projector."""
+        samples, n = self.samples, chain.joints
+        q = samples.joints_when_measured(latency)
+        slopes = chain.poses(q, samples.direction, derivatives=samples.outputs).derivatives
+        slopes[:, 3:] *= self.lever
+        columns = [slopes[:, :, : self.geometry]]
+        if len(self.free):
+            by_travel = slopes[:, :, self.geometry :]
+            by_joint = by_travel @ chain.coupling
+            moved = q + chain.backlash * samples.direction - chain.reference
+            loose = self.free[self.free < n]
+            axis, joint = np.divmod(self.free[(self.free >= n) & (self.free < n + n * n)] - n, n)
+            columns.append(by_joint[:, :, loose] * samples.direction[:, None, loose])
+            columns.append(by_travel[:, :, axis] * moved[:, None, joint])
+            if self.free[-1] == n + n * n:
+                columns.append(-by_joint @ samples.velocity[:, :, None])
+        products = self.products(np.concatenate((*columns, errors[:, :, None]), axis=2))
+        projector = np.eye(len(self.precision))
+        _tangent_projector(chain.twists, chain.kinds, projector)
+        hessian = projector @ products[:-1, :-1] @ projector + np.diag(self.precision)
+        descent = projector @ products[:-1, -1] - self.precision * self.prior_offset(chain, latency)
+        return hessian, descent, projector
+
+    def moved(self, chain: Chain, latency: float, step: Array) -> tuple[Chain, float]:
+        n = chain.joints
+        values = _term_values(chain, latency)
+        values[self.free] += step[self.geometry :]
+        twists = chain.twists + step[: 6 * n].reshape(n, 6)
+        _snap(twists, chain.kinds)
+        origin = chain.origin + step[6 * n : 6 * n + 3]
+        orientation = np.array(rotation_from(vector_at(step, 6 * n + 3))) @ chain.orientation
+        terms = values[:n], values[n:-1].reshape(n, n)
+        return Chain(twists, chain.kinds, chain.reference, origin, orientation, *terms), values[-1]
+
+
+def fit_chain(
+    chain: Chain,
+    samples: Samples,
+    *,
+    terms: Terms,
+    noise: float | None = None,
+    latency: float = 0.0,
+    lever: float = DEFAULT_LEVER,
+    absorber: Array | None = None,
+    iterations: int = 30,
+    tolerance: float = 0.1,
+) -> ChainFit:
+    """Descend from `chain` and `latency` to the nearest minimum.
+
+    Args:
+        noise: m per axis. Without it, the noise is read off the errors at every step and large
+            errors are discounted (Cauchy weights), so that outliers do not count.
+        absorber: `Projection.absorber` of a GP on the errors in the first link's frame. The chain
+            then explains only what it explains better than that GP (generalised least squares).
+        tolerance: The fall in `cost` below which the descent ends.
+    """
+    problem = _Problem(chain, samples, terms, lever, absorber)
+    errors, damping, root_count = problem.errors(chain, latency), 1e-6, np.sqrt(samples.count)
+    for _ in range(iterations):
+        if noise is None:
+            spread = robust_noise(errors * root_count[:, None])
+            size = samples.count * (errors**2).mean(axis=1) / (_CAUCHY_WIDTH * spread) ** 2
+            problem.weights = root_count / (spread * np.sqrt(1 + size))
+        else:
+            problem.weights = root_count / noise
+        before = cost = problem.cost(chain, latency, errors)
+        hessian, descent, projector = problem.linearise(chain, latency, errors)
+        unit = np.eye(len(descent)) * hessian.diagonal()[: problem.geometry].mean()
+        while damping < 1e4:
+            _, step, failed = lapack.dposv(hessian + damping * unit, descent)
+            if not failed:
+                trial = problem.moved(chain, latency, step)
+                trial_errors = problem.errors(*trial)
+                if (trial_cost := problem.cost(*trial, trial_errors)) <= cost:
+                    (chain, latency), errors, cost = trial, trial_errors, trial_cost
+                    break
+            damping *= 8
+        if before - cost < tolerance and (damping < 1e-7 or before - cost < 0.01 * tolerance):
+            break
+        damping = max(damping / 8, 1e-14)
+    covariance = projector @ np.linalg.inv(hessian + 1e-14 * unit) @ projector
+    return ChainFit(chain, float(latency), errors, cost, covariance)

@@ -1,0 +1,195 @@
+"""The learned model of an arm: predict, solve, save and load."""
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from npml_ros.arrays import Array, checked
+from npml_ros.gp.posterior import Posterior
+from npml_ros.kinematics.backlash import directions
+from npml_ros.kinematics.chain import Chain
+from npml_ros.kinematics.forward import tool_poses
+from npml_ros.kinematics.samples import Samples
+from npml_ros.kinematics.solver import TOLERANCE, descend
+
+_ROWS_PER_CHUNK = 4096
+
+
+class Solution(NamedTuple):
+    """Where a search ended.
+
+    Attributes:
+        q: (joints,), within the limits.
+        error: The distance left on the model, m. Orientation counts 0.3 m a radian.
+        reached: Whether that is under 0.01 mm.
+    """
+
+    q: Array
+    error: float
+    reached: bool
+
+
+@dataclass(frozen=True, eq=False)
+class ArmModel:
+    """tool pose = chain(q + backlash · direction of last travel) + GP(sin q, cos q).
+
+    Positions are in metres in the sensor's frame; joints are in radians, or metres if they slide.
+    The rows of a batch are taken as visited in order, which gives each joint's direction of
+    travel. A single pose sits in the middle of the backlash unless a direction is passed.
+
+    Attributes:
+        chain: The geometry. A bare GP has one that never moves.
+        residual: The GP, whose outputs are in the frame of the first link.
+        covariance: Of the chain's twists, origin and orientation.
+        joint_names: In the order of the columns of q.
+        limits: (2, joints), lower then upper. Infinite where none were given.
+        lever: m per radian, by which the GP's orientation outputs are scaled.
+        latency: s, by which the sensor's stamps were late.
+        frame: The sensor's frame, where it is known.
+        learned_until: The stamp of the newest measurement, s, for a model learned online.
+        evidence: The training data, condensed, from which a learner can carry on.
+    """
+
+    chain: Chain
+    residual: Posterior
+    covariance: Array
+    joint_names: tuple[str, ...]
+    limits: Array
+    lever: float
+    latency: float = 0.0
+    frame: str = ""
+    learned_until: float = 0.0
+    evidence: Samples | None = None
+
+    @staticmethod
+    def fit(
+        q: ArrayLike,
+        x: ArrayLike,
+        *,
+        joint_names: Sequence[str] | None = None,
+        limits: ArrayLike | None = None,
+        use_chain: bool = True,
+        budget: int = 300,
+        seed: int = 0,
+    ) -> "ArmModel":
+        """Learn from joint readings (n, joints) and tool positions (n, 3), in the order visited.
+
+        Args:
+            limits: (2, joints), lower then upper, which `solve` then keeps to.
+            use_chain: False gives the bare GP, for mechanisms that no serial chain fits.
+            budget: Most basis points in the GP.
+            seed: For the geometry search.
+        """
+        from npml_ros.kinematics.fitting import fit_model
+
+        return fit_model(
+            q, x, joint_names=joint_names, limits=limits, use_chain=use_chain, budget=budget, seed=seed
+        )
+
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> "ArmModel":
+        """Open a file written by `save`."""
+        from npml_ros.kinematics.model_file import load_model
+
+        return load_model(path)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write an `.npz` file. If this is interrupted, the old file stays whole."""
+        from npml_ros.kinematics.model_file import save_model
+
+        save_model(self, path)
+
+    @property
+    def has_orientation(self) -> bool:
+        """Whether the sensor's orientation was learned."""
+        return bool(self.residual.alpha.shape[1] == 6)
+
+    @cached_property
+    def packed(self) -> Array:
+        """The flat layout that `forward` reads."""
+        chain = self.chain.packed
+        return np.concatenate(([len(chain), self.lever], chain, self.residual.packed))
+
+    def predict(self, q: ArrayLike, direction: ArrayLike | None = None) -> Array:
+        """The tool's position: (joints,) -> (3,), or (n, joints) -> (n, 3)."""
+        return self.predict_pose(q, direction)[0]
+
+    def predict_pose(self, q: ArrayLike, direction: ArrayLike | None = None) -> tuple[Array, Array]:
+        """The position as `predict` gives it, and the rotation (3, 3) or (n, 3, 3)."""
+        poses, _ = self._evaluate(q, direction, 0)
+        return poses[..., :3].copy(), poses[..., 3:].reshape(*poses.shape[:-1], 3, 3)
+
+    def jacobian(self, q: ArrayLike, direction: ArrayLike | None = None) -> Array:
+        """Velocity over angular velocity per unit joint speed: (6, joints) or (n, 6, joints)."""
+        return self._evaluate(q, direction, 6)[1]
+
+    def uncertainty(self, q: ArrayLike) -> Array:
+        """The covariance of the predicted position, m², without sensor noise: (3, 3) or (n, 3, 3)."""
+        rows = self._rows(q, "q")
+        result = self.residual.variance(rows)[:, None, None] * np.eye(3)
+        for start in range(0, len(rows), _ROWS_PER_CHUNK):
+            chunk = slice(start, start + _ROWS_PER_CHUNK)
+            slopes = self.chain.poses(rows[chunk], derivatives=3).derivatives
+            slopes = slopes[:, :, : len(self.covariance)]
+            result[chunk] += slopes @ self.covariance @ slopes.transpose(0, 2, 1)
+        return result[0] if np.ndim(q) == 1 else result
+
+    def deviation(self, q: ArrayLike) -> Array:
+        """The root-mean-square size of the error that the model expects of itself, m."""
+        return np.asarray(np.sqrt(np.trace(self.uncertainty(q), axis1=-2, axis2=-1)))
+
+    def solve(
+        self,
+        target: ArrayLike,
+        start: ArrayLike,
+        *,
+        rotation: ArrayLike | None = None,
+        direction: ArrayLike | None = None,
+    ) -> Solution:
+        """Search from `start` (joints,) for the joints that put the tool at `target` (3,).
+
+        Args:
+            rotation: (3, 3), to be reached as well.
+            direction: (joints,), from which each joint will arrive.
+        """
+        # The common call skips every check that the compiled search makes for free.
+        goal, q = np.array(target, np.float64), np.array(start, np.float64)
+        travel = self._mid_backlash
+        if goal.shape != (3,) or q.shape != travel.shape:
+            checked(goal, "target", 3), checked(q, "start", len(travel))
+        if rotation is not None:
+            goal = np.append(goal, checked(rotation, "rotation", 3, 3))
+        if direction is not None:
+            travel = checked(direction, "direction", len(travel))
+        error = descend(self.packed, goal, q, travel, self.limits)
+        if not math.isfinite(error):
+            checked(target, "target", 3), checked(start, "start", len(travel))
+        return Solution(q, error, error <= TOLERANCE)
+
+    @cached_property
+    def _mid_backlash(self) -> Array:
+        return np.zeros(self.chain.joints)
+
+    def _rows(self, values: ArrayLike, name: str) -> Array:
+        if np.ndim(values) == 1:
+            return checked(values, name, self.chain.joints)[None]
+        return checked(values, name, None, self.chain.joints)
+
+    def _evaluate(
+        self, q: ArrayLike, direction: ArrayLike | None, jacobian_rows: int
+    ) -> tuple[Array, Array]:
+        rows = self._rows(q, "q")
+        if direction is None:
+            travel = directions(rows)
+        else:
+            travel = checked(self._rows(direction, "direction"), "direction", *rows.shape)
+        poses = np.empty((len(rows), 12))
+        jacobians = np.empty((len(rows), jacobian_rows, rows.shape[1]))
+        tool_poses(self.packed, rows, travel, poses, jacobians)
+        return (poses[0], jacobians[0]) if np.ndim(q) == 1 else (poses, jacobians)

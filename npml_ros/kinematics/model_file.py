@@ -1,0 +1,148 @@
+"""The model's file format: an `.npz` with a format version and no pickles.
+
+The `model` topic carries the same bytes.
+"""
+
+import io
+import json
+import os
+import zipfile
+import zlib
+from dataclasses import fields
+from pathlib import Path
+
+import numpy as np
+
+from npml_ros.arrays import Array, checked
+from npml_ros.errors import ModelFileError
+from npml_ros.files import write_atomically
+from npml_ros.gp.kernel import Kernel
+from npml_ros.gp.posterior import Posterior
+from npml_ros.kinematics.chain import Chain
+from npml_ros.kinematics.model import ArmModel
+from npml_ros.kinematics.samples import Samples
+
+FORMAT = "npml_ros arm model"
+VERSION = 1
+MAX_BYTES = 256 * 2**20
+
+
+def to_bytes(model: ArmModel) -> bytes:
+    """Serialise a model."""
+    gp = model.residual
+    assert gp.root is not None
+    header = {
+        "format": FORMAT,
+        "version": VERSION,
+        "joint_names": model.joint_names,
+        "frame": model.frame,
+        "scalars": [gp.kernel.amplitude, gp.noise, model.lever, model.latency, model.learned_until],
+    }
+    evidence = model.evidence.arrays() if model.evidence else {}
+    arrays = {
+        "header": np.frombuffer(json.dumps(header).encode(), np.uint8),
+        **{f"chain_{field.name}": getattr(model.chain, field.name) for field in fields(Chain)},
+        **{f"evidence_{name}": value for name, value in evidence.items()},
+        "covariance": model.covariance,
+        "limits": model.limits,
+        "lengthscales": gp.kernel.lengthscales,
+        "periodic": gp.kernel.periodic,
+        "basis": gp.basis,
+        "alpha": gp.alpha,
+        # Two triangles share one rectangle, which halves the message.
+        "triangles": np.pad(gp.factor, ((0, 0), (0, 1))) + np.pad(gp.root, ((0, 0), (1, 0))),
+    }
+    stream = io.BytesIO()
+    np.savez(stream, **arrays)
+    return stream.getvalue()
+
+
+def from_bytes(content: bytes, source: str = "The model") -> ArmModel:
+    """The inverse of `to_bytes`. `source` names the bytes in errors."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
+                raise ModelFileError(f"{source} unpacks to more than {MAX_BYTES >> 20} MiB.")
+            arrays = {
+                name.removesuffix(".npy"): np.lib.format.read_array(io.BytesIO(archive.read(name)))
+                for name in archive.namelist()
+            }
+        header = json.loads(arrays["header"].tobytes()) if "header" in arrays else {}
+        if header.get("format") != FORMAT:
+            raise ModelFileError(f"{source} is not an npml_ros arm model.")
+        if header["version"] > VERSION:
+            raise ModelFileError(
+                f"{source} has format version {header['version']}, and this release reads up to "
+                f"{VERSION}. Upgrade npml_ros."
+            )
+        return _assemble(header, arrays)
+    except ModelFileError:
+        raise
+    except (
+        *(zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError),
+        *(AttributeError, KeyError, TypeError, ValueError, MemoryError),
+    ) as error:
+        raise ModelFileError(
+            f"{source} is damaged, cut short or not an npml_ros arm model ({error})."
+        ) from None
+
+
+def _assemble(header: dict[str, object], arrays: dict[str, Array]) -> ArmModel:
+    """Build the model, checking every shape: compiled code trusts them."""
+
+    def take(name: str, *shape: int | None) -> Array:
+        return checked(arrays[name], name, *shape)
+
+    names = tuple(str(name) for name in header["joint_names"])  # type: ignore[attr-defined]
+    n, (m, outputs) = len(names), take("alpha", None, None).shape
+    if n == 0 or outputs not in (3, 6):
+        raise ValueError(f"it has {n} joints and {outputs} outputs")
+    amplitude, noise, lever, latency, until = checked(header["scalars"], "scalars", 5).tolist()  # type: ignore[arg-type]
+    chain = Chain(
+        take("chain_twists", n, 6),
+        take("chain_kinds", n).astype(int),
+        take("chain_reference", n),
+        take("chain_origin", 3),
+        take("chain_orientation", 3, 3),
+        take("chain_backlash", n),
+        take("chain_coupling", n, n),
+    )
+    triangles = take("triangles", m, m + 1)
+    residual = Posterior(
+        Kernel(amplitude, take("lengthscales", n), take("periodic", n) > 0),
+        noise,
+        take("basis", m, n),
+        take("alpha", m, outputs),
+        np.tril(triangles[:, :m]),
+        np.triu(triangles[:, 1:]),
+    )
+    evidence = None
+    if "evidence_q" in arrays:
+        rows = len(arrays["evidence_q"])
+        evidence = Samples(
+            take("evidence_q", rows, n),
+            take("evidence_position", rows, 3),
+            take("evidence_direction", rows, n),
+            take("evidence_velocity", rows, n),
+            take("evidence_count", rows),
+            take("evidence_rotation", rows, 3, 3) if outputs == 6 else None,
+        )
+    limits = checked(arrays["limits"], "limits", 2, n, finite=False)
+    covariance, frame = take("covariance", 6 * n + 6, 6 * n + 6), str(header["frame"])
+    return ArmModel(chain, residual, covariance, names, limits, lever, latency, frame, until, evidence)
+
+
+def save_model(model: ArmModel, path: str | os.PathLike[str]) -> None:
+    """Write the model, atomically."""
+    write_atomically(path, to_bytes(model))
+
+
+def load_model(path: str | os.PathLike[str]) -> ArmModel:
+    """Read a model file."""
+    try:
+        file = Path(path).expanduser()
+        if file.stat().st_size > MAX_BYTES:
+            raise ModelFileError(f"{path} is over {MAX_BYTES >> 20} MiB, too large for a model.")
+        return from_bytes(file.read_bytes(), str(path))
+    except OSError as error:
+        raise ModelFileError(f"Cannot read {path}: {error.strerror}.") from None

@@ -1,0 +1,126 @@
+"""Inverse kinematics by local search on the learned forward model (FWGP; Bócsi et al. 2011).
+
+The energy is |target - μ(q)|². We descend it by Levenberg-Marquardt steps of least norm, in place
+of the published conjugate gradients, holding at its limit any joint that would pass it.
+"""
+
+import math
+
+import numpy as np
+
+from npml_ros.arrays import Array
+from npml_ros.compiled import compiled
+from npml_ros.kinematics.forward import tool_pose
+from npml_ros.kinematics.vectors import (
+    add,
+    matrix_at,
+    put_vector,
+    scale,
+    turn_between,
+    vector_at,
+)
+
+TOLERANCE = 1e-5
+"""m: a pose this near its target has reached it."""
+ORIENTATION_WEIGHT = 0.3
+"""m per radian, when an orientation is asked for."""
+_LONGEST_STEP = 0.3
+"""rad or m. Short steps keep the search on the branch that it starts on."""
+
+
+@compiled
+def pose_error(
+    model: Array, q: Array, direction: Array, target: Array, error: Array, jacobian: Array
+) -> float:
+    """Fill `error` (3 or 6) and `jacobian` (6, joints), both in m. Returns the error's length.
+
+    `target` is a position (3), followed by a rotation (9) where `error` has 6 entries.
+    """
+    position, rotation = tool_pose(model, q, direction, jacobian)
+    put_vector(error, 0, add(vector_at(target, 0), position, -1.0))
+    if len(error) == 6:
+        turn = turn_between(rotation, matrix_at(target, 3))
+        put_vector(error, 3, scale(turn, ORIENTATION_WEIGHT))
+        for row in range(3, 6):
+            for j in range(len(q)):
+                jacobian[row, j] *= ORIENTATION_WEIGHT
+    total = 0.0
+    for row in range(len(error)):
+        total += error[row] ** 2
+    return math.sqrt(total)
+
+
+@compiled
+def add_least_motion(
+    jacobian: Array, change: Array, freedom: Array, damping: float, step: Array
+) -> None:
+    """Add to `step` the least joint motion after which it moves the tool by `change`.
+
+    That is W J'(J W J' + damping² I)⁻¹(change - J step), with each joint's `freedom` in W.
+    """
+    rows, n = len(change), len(step)
+    system = np.empty((rows + 1, rows))
+    solution = system[rows]
+    for a in range(rows):
+        solution[a] = change[a]
+        for j in range(n):
+            solution[a] -= jacobian[a, j] * step[j]
+        for b in range(a + 1):
+            total = damping * damping if a == b else 0.0
+            for j in range(n):
+                total += jacobian[a, j] * freedom[j] * jacobian[b, j]
+            for k in range(b):
+                total -= system[a, k] * system[b, k]
+            system[a, b] = math.sqrt(max(total, 1e-18)) if a == b else total / system[b, b]
+        for k in range(a):
+            solution[a] -= system[a, k] * solution[k]
+        solution[a] /= system[a, a]
+    for a in range(rows - 1, -1, -1):
+        for k in range(a + 1, rows):
+            solution[a] -= system[k, a] * solution[k]
+        solution[a] /= system[a, a]
+        for j in range(n):
+            step[j] += freedom[j] * jacobian[a, j] * solution[a]
+
+
+@compiled
+def descend(model: Array, target: Array, q: Array, direction: Array, bounds: Array) -> float:
+    """Move `q` in place towards `target` (3, or 12 with a rotation), within `bounds` (2, joints).
+
+    Returns the error left, in m. It is NaN if the target or the start is not finite.
+    """
+    n, rows = len(q), 3 if len(target) == 3 else 6
+    errors, jacobians, work = np.empty((2, rows)), np.empty((2, 6, n)), np.empty((3, n))
+    step, freedom, trial = work[0], work[1], work[2]
+    for j in range(n):
+        if not math.isfinite(q[j]):
+            return math.nan
+        q[j] = min(max(q[j], bounds[0, j]), bounds[1, j])
+    now, damping = 0, 1e-4
+    distance = pose_error(model, q, direction, target, errors[now], jacobians[now])
+    for _ in range(200):
+        if not (distance > TOLERANCE / 2 and damping < 100):
+            break
+        freedom[:] = 1.0
+        blocked = True
+        while blocked:
+            step[:] = 0.0
+            add_least_motion(jacobians[now], errors[now], freedom, damping, step)
+            blocked = False
+            for j in range(n):
+                if (q[j] <= bounds[0, j] and step[j] < 0) or (q[j] >= bounds[1, j] and step[j] > 0):
+                    freedom[j], blocked = 0.0, True
+        longest = _LONGEST_STEP
+        for j in range(n):
+            longest = max(longest, abs(step[j]))
+        for j in range(n):
+            moved = q[j] + step[j] * _LONGEST_STEP / longest
+            trial[j] = min(max(moved, bounds[0, j]), bounds[1, j])
+        left = pose_error(model, trial, direction, target, errors[1 - now], jacobians[1 - now])
+        if left < distance:
+            for j in range(n):
+                q[j] = trial[j]
+            now, damping, distance = 1 - now, max(damping / 3, 1e-5), left
+        else:
+            damping *= 5
+    return distance

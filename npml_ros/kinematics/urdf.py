@@ -1,0 +1,188 @@
+"""Reading the serial chain out of a URDF. Meshes are never opened."""
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from npml_ros.arrays import Array
+from npml_ros.errors import InputError
+from npml_ros.kinematics.chain import Chain, Kind
+
+_MOVING = ("revolute", "continuous", "prismatic")
+
+
+@dataclass(frozen=True, eq=False)
+class Joint:
+    """One `<joint>`. Limits that the file leaves out are infinite.
+
+    Attributes:
+        origin: (4, 4), the child link in the parent link's frame at zero travel.
+        axis: (3,), unit, in the child link's frame.
+        mimic: The joint that this one follows, the multiplier and the offset.
+    """
+
+    name: str
+    type: str
+    parent: str
+    child: str
+    origin: Array
+    axis: Array
+    lower: float
+    upper: float
+    speed: float
+    effort: float
+    mimic: tuple[str, float, float] | None
+
+    @property
+    def driven(self) -> bool:
+        """Whether it moves, and on its own."""
+        return self.type in _MOVING and self.mimic is None
+
+
+def numbers(element: Element | None, attribute: str, *default: float) -> Array:
+    """An attribute's numbers, as many as `default` has."""
+    text = None if element is None else element.get(attribute)
+    if element is None or text is None:
+        return np.array(default, dtype=float)
+    try:
+        values = np.array(text.split(), dtype=float)
+    except ValueError:
+        values = np.empty(0)
+    if len(values) != len(default) or np.isnan(values).any():
+        raise InputError(f'<{element.tag} {attribute}="{text}"> needs {len(default)} number(s).')
+    return values
+
+
+def origin_of(element: Element) -> Array:
+    """The (4, 4) transform in an element's `<origin>`."""
+    origin, transform = element.find("origin"), np.eye(4)
+    transform[:3, :3] = Rotation.from_euler("xyz", numbers(origin, "rpy", 0, 0, 0)).as_matrix()
+    transform[:3, 3] = numbers(origin, "xyz", 0, 0, 0)
+    return transform
+
+
+def _read_joint(element: Element) -> Joint:
+    name, kind = element.get("name", ""), element.get("type", "")
+    parent, child = element.find("parent"), element.find("child")
+    if parent is None or child is None:
+        raise InputError(f"Joint {name} needs a <parent> and a <child>.")
+    limit, mimic = element.find("limit"), element.find("mimic")
+    axis = numbers(element.find("axis"), "xyz", 1, 0, 0)
+    if kind in _MOVING and not axis.any():
+        raise InputError(f"Joint {name} has an axis of zero length.")
+    lower, upper = numbers(limit, "lower", -math.inf)[0], numbers(limit, "upper", math.inf)[0]
+    if kind == "continuous":
+        lower, upper = -math.inf, math.inf
+    follows = None
+    if mimic is not None:
+        ratio, offset = numbers(mimic, "multiplier", 1)[0], numbers(mimic, "offset", 0)[0]
+        follows = mimic.get("joint", ""), ratio, offset
+    # Exporters write 0 for a speed or an effort that they do not know.
+    speed, effort = (numbers(limit, key, 0)[0] or math.inf for key in ("velocity", "effort"))
+    links = parent.get("link", ""), child.get("link", "")
+    axis /= np.linalg.norm(axis) or 1.0
+    return Joint(name, kind, *links, origin_of(element), axis, lower, upper, speed, effort, follows)
+
+
+class Urdf:
+    """A robot description.
+
+    Attributes:
+        root: The `<robot>` element.
+        joints: By name.
+    """
+
+    def __init__(self, text: str | bytes) -> None:
+        try:
+            self.root = ElementTree.fromstring(text)
+        except ElementTree.ParseError as error:
+            raise InputError(f"The robot description is not XML: {error}.") from None
+        self.joints = {joint.name: joint for joint in map(_read_joint, self.root.findall("joint"))}
+        if not any(joint.driven for joint in self.joints.values()):
+            raise InputError("The robot description has no moving joint. Is it a URDF?")
+
+    @classmethod
+    def read(cls, path: str | os.PathLike[str]) -> Self:
+        """Open a URDF file."""
+        try:
+            return cls(Path(path).expanduser().read_bytes())
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+
+    def path_to(self, link: str) -> list[Joint]:
+        """The joints from the root link to this one, fixed ones too."""
+        by_child = {joint.child: joint for joint in self.joints.values()}
+        if link not in by_child:
+            raise InputError(f"No joint leads to link {link}. Choose from: {', '.join(by_child)}.")
+        path: list[Joint] = []
+        while link in by_child:
+            path.append(by_child.pop(link))
+            link = path[-1].parent
+        return path[::-1]
+
+    def arm(self, joints: Sequence[str] | None = None, tip: str | None = None) -> list[Joint]:
+        """The path from the root link to the tool.
+
+        Without a `tip`, the tool is the link farthest along fixed joints from the last of `joints`.
+        Without `joints` either, the arm is the longest run of driven joints that ends before a
+        gripper's fingers branch off.
+        """
+        if tip is not None:
+            return self.path_to(tip)
+        paths = [self.path_to(joint.child) for joint in self.joints.values()]
+        if joints is None:
+            joints = self._arm_joints(paths)
+        if unknown := [name for name in joints if name not in self.joints]:
+            known = ", ".join(name for name, joint in self.joints.items() if joint.driven)
+            raise InputError(f"The URDF has no joint {unknown[0]}. It has: {known}.")
+        matching = [path for path in paths if {j.name for j in path if j.driven} == set(joints)]
+        if not matching:
+            raise InputError(f"In the URDF, {', '.join(joints)} are not one whole serial chain.")
+
+        def rank(path: list[Joint]) -> tuple[bool, bool, int]:
+            rigid = not any(joint.mimic for joint in path[-2:])
+            named = any(word in path[-1].child.lower() for word in ("tool", "tcp", "effector"))
+            return rigid, named, len(path)
+
+        return max(matching, key=rank)
+
+    @staticmethod
+    def _arm_joints(paths: list[list[Joint]]) -> list[str]:
+        runs = [[joint.name for joint in path if joint.type in _MOVING] for path in paths]
+        longest = max(runs, key=len)
+        for depth in range(max(len(longest) - 3, 2), len(longest)):
+            onward = {run[depth] for run in runs if run[:depth] == longest[:depth] and run[depth:]}
+            if len(onward) > 1:
+                longest = longest[:depth]
+                break
+        driven = {joint.name for path in paths for joint in path if joint.driven}
+        return [name for name in longest if name in driven]
+
+
+def chain_of(path: Sequence[Joint]) -> Chain:
+    """The chain along a path of joints, in the root link's frame. Its columns are the driven ones."""
+    frame, axes = np.eye(4), []
+    for joint in path:
+        if joint.mimic or joint.type not in (*_MOVING, "fixed"):
+            kind = "mimic" if joint.mimic else joint.type
+            raise InputError(f"The arm passes through {joint.name}, a {kind} joint: not supported.")
+        frame = frame @ joint.origin
+        if joint.driven:
+            axes.append((joint.type == "prismatic", frame[:3, :3] @ joint.axis, frame[:3, 3]))
+    tool, n = frame[:3, 3], len(axes)
+    twists = [
+        np.append(np.zeros(3), axis) if slides else np.append(axis, np.cross(axis, tool - point))
+        for slides, axis, point in axes
+    ]
+    kinds = np.array([Kind.PRISMATIC if slides else Kind.REVOLUTE for slides, _, _ in axes])
+    return Chain(np.array(twists), kinds, np.zeros(n), tool, frame[:3, :3], np.zeros(n), np.eye(n))

@@ -1,0 +1,42 @@
+"""A position sensor in its own frame: noisy, late, and now and then plainly wrong."""
+
+from collections import deque
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from npml_ros.arrays import Array
+from npml_ros.sim.arm import random_direction
+from npml_ros.sim.scenario import Scenario
+
+FRAME = "sensor"
+_OUTLIER_SIZE = 0.05
+_RADIANS_PER_METRE = 4.0
+
+
+class Sensor:
+    """A point x in the base's frame reads rotation · x + translation."""
+
+    def __init__(self, scenario: Scenario, dt: float, rng: np.random.Generator) -> None:
+        self.rotation = Rotation.from_quat(rng.normal(size=4)).as_matrix()
+        self.translation = rng.uniform(-2, 2, 3)
+        self._scenario, self._rng = scenario, rng
+        self._seen: deque[tuple[Array, Array]] = deque(maxlen=round(scenario.sensor_latency / dt) + 1)
+
+    def in_frame(self, positions: Array) -> Array:
+        """(..., 3) from the base's frame to the sensor's, exactly."""
+        return np.asarray(positions @ self.rotation.T + self.translation)
+
+    def measure(self, position: Array, rotation: Array) -> Array:
+        """Show it the marker now, and get the position (3,) that it reports now."""
+        self._seen.append((position, rotation))
+        reading = self.in_frame(self._seen[0][0]) + self._rng.normal(0, self._scenario.sensor_noise, 3)
+        if self._rng.random() < self._scenario.outlier_share:
+            reading += _OUTLIER_SIZE * random_direction(self._rng)
+        return reading
+
+    def quaternion(self) -> Array:
+        """The orientation (x, y, z, w) that goes with the last `measure`."""
+        error = self._rng.normal(0, _RADIANS_PER_METRE * self._scenario.sensor_noise, 3)
+        exact = Rotation.from_matrix(self.rotation @ self._seen[0][1])
+        return np.asarray((Rotation.from_rotvec(error) * exact).as_quat())

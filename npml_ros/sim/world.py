@@ -1,0 +1,73 @@
+"""The whole simulated set-up, which looks like a driver and a sensor from outside."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from npml_ros.arrays import Array
+from npml_ros.control.paths import ToolPath
+from npml_ros.control.settings import ArmSettings
+from npml_ros.sim.arm import SimulatedArm, random_direction
+from npml_ros.sim.robots import Robot, load_robot
+from npml_ros.sim.scenario import Scenario
+from npml_ros.sim.sensor import FRAME, Sensor
+from npml_ros.sim.trajectory_controller import TrajectoryController
+
+RATE = 200.0
+_MOST_SPEED, _ACCELERATION = 2.0, 10.0
+
+
+def demo_settings(robot: Robot, **overrides: Any) -> ArmSettings:
+    """All that the demo's learner and tracker are told: the joints' names and limits."""
+    values = {
+        "joints": robot.names,
+        "lower_limits": [float(joint.lower) for joint in robot.joints],
+        "upper_limits": [float(joint.upper) for joint in robot.joints],
+        "max_joint_speed": [float(min(joint.speed, _MOST_SPEED)) for joint in robot.joints],
+        "max_joint_acceleration": _ACCELERATION,
+        "joint_topic": "joint_states",
+        "tool_topic": "tool_pose",
+        "command_topic": "joint_trajectory",
+        "explore_seconds": 1.8,
+        "autostart": True,
+    }
+    return ArmSettings.from_mapping(values | overrides)
+
+
+class World:
+    """Call `step` every 1 / RATE seconds.
+
+    Attributes:
+        truth: (3,), the marker's true position in the sensor's frame. For scoring only.
+        reading: (3,), what the sensor reports.
+        first_motion: When an encoder first moved.
+    """
+
+    def __init__(self, scenario: Scenario) -> None:
+        self.scenario, self.robot = scenario, load_robot(scenario.robot)
+        self._rng = rng = np.random.default_rng(scenario.seed)
+        self.arm = SimulatedArm(self.robot, scenario, 1 / RATE, rng)
+        self.sensor = Sensor(scenario, 1 / RATE, rng)
+        self.controller = TrajectoryController(self.robot.names, self.robot.start)
+        self.first_motion = math.inf
+        self._bump: Array | None = scenario.bump_size * random_direction(rng) if scenario.bump_at else None
+        self._centre = self.arm.marker_pose()[0]
+        self.truth = self.reading = self.sensor.in_frame(self._centre)
+
+    @property
+    def path(self) -> ToolPath:
+        """The task: a figure eight through the marker's starting point, in the sensor's frame."""
+        path = self.robot.figure_eight(self._centre, self.scenario.path_width, self.scenario.lap_seconds)
+        return replace(path, positions=self.sensor.in_frame(path.positions), frame=FRAME)
+
+    def step(self, now: float) -> None:
+        """Advance to `now`."""
+        self.arm.step(self.controller.setpoint(now))
+        if self.first_motion == math.inf and np.abs(self.arm.q - self.robot.start).max() > 1e-6:
+            self.first_motion = now
+        if self._bump is not None and now >= self.first_motion + self.scenario.bump_at:
+            self.arm.marker, self._bump = self._bump, None
+        position, rotation = self.arm.marker_pose()
+        self.truth, self.reading = self.sensor.in_frame(position), self.sensor.measure(position, rotation)
