@@ -81,7 +81,7 @@ class Explorer:
     def _wiggle(self, start: Array, widest: float) -> tuple[Array, Array]:
         n = len(start)
         # The joints near the base have the longest levers, so they get the quick, small waves.
-        cycles = 1 + 0.45 * np.arange(n)[::-1]
+        cycles = 0.75 + 0.55 * np.arange(n)[::-1]
         quickest = min(
             math.sqrt(self._acceleration.min() / _NARROWEST_WIGGLE),
             self._speed.min() / _NARROWEST_WIGGLE,
@@ -89,9 +89,11 @@ class Explorer:
         seconds = min(max(math.tau * cycles[0] / quickest, 3.0), self._seconds)
         times = np.linspace(0, seconds, round(seconds / _SAMPLE_SECONDS) + 1)
         share = times[:, None] / seconds
-        ramp = np.clip(np.minimum(share / 0.3, (1 - share) / 0.2), 0, 1)
+        ramp = np.clip(np.minimum(share, 1 - share) / 0.25, 0, 1)
         envelope = ramp**3 * (10 - 15 * ramp + 6 * ramp**2)
-        waves = np.sin(math.tau * cycles * (share - 0.3) + np.pi * self._rng.integers(2, size=n))
+        # Neighbouring frequencies are a quarter turn apart, which makes their waves orthogonal.
+        quarters = np.arange(n) + 2 * self._rng.integers(2, size=n)
+        waves = np.sin(math.tau * (cycles * (share - 0.5) + quarters / 4))
         # Beside a limit the wave is shifted to the side that has room.
         below, above = start - self._lower, self._upper - start
         room = np.minimum(widest, (below + above) / 2)

@@ -6,7 +6,7 @@ refitted beside the GP on everything remembered, and more rarely the hyper-param
 
 import math
 from dataclasses import replace
-from enum import Enum
+from enum import IntEnum
 
 import numpy as np
 
@@ -41,14 +41,10 @@ _SAVED_MODEL_TOLERANCE = 0.005
 _CHECK_SAMPLES = 15
 
 
-class Work(Enum):
+class Work(IntEnum):
     """The heaviest thing that an update did."""
 
-    NOTHING = "nothing"
-    ONLINE = "online"
-    REFIT = "refit"
-    RETUNE = "retune"
-    SEARCH = "search"
+    NOTHING, ONLINE, REFIT, UNTANGLE, RETUNE, SEARCH = range(6)
 
 
 class Learner:
@@ -80,7 +76,7 @@ class Learner:
         self._memory, self._early = Memory(), self.pairing.nothing
         self._fit: tuple[Estimate, OnlineGP] | None = None
         # Seconds of motion since the last change, and those at which each job is next due.
-        self._age = self._refit_at = self._retune_at = 0.0
+        self._age = self._refit_at = self._untangle_at = self._retune_at = 0.0
         self._search_at = 0
         self._published, self._newest = -math.inf, 0.0
 
@@ -131,7 +127,7 @@ class Learner:
         estimate = Estimate(saved.chain, gp.kernel, gp.noise, terms, saved.latency, saved.lever)
         self._memory.inherit(saved, saved.evidence or Samples.visited(gp.basis, *saved.predict_pose(gp.basis)[: 1 + saved.has_orientation]))
         self._fit = estimate, OnlineGP.resume(gp, budget=self.settings.basis_budget, tolerance=estimate.tolerance)
-        self._refit_at, self._retune_at = 0.5, _YOUNG_SECONDS
+        self._refit_at, self._untangle_at, self._retune_at = 0.5, 4 * _YOUNG_SECONDS, _YOUNG_SECONDS
 
     def _restart(self, why: str) -> None:
         self.note, self.restarts = f"{why}: explore to learn it again", self.restarts + 1
@@ -157,7 +153,7 @@ class Learner:
         self._memory.add(samples)
         self.samples, self.note, self._newest = len(samples), "learning", float(early.stamps[-1])
         self._age, self._refit_at, self._retune_at = 1.0, 0.0, _YOUNG_SECONDS
-        self._early = self.pairing.nothing
+        self._early, self._untangle_at = self.pairing.nothing, 0.0
         self._rebuild(estimate, samples.thinned(600))
 
     def _learn(self, model: ArmModel, estimate: Estimate, gp: OnlineGP) -> None:
@@ -195,7 +191,11 @@ class Learner:
             self.work, self._retune_at = Work.RETUNE, self._age + min(0.5 * self._age, 30.0)
             estimate = self._with_backlash_if_shown(self._retuned(estimate, cells), cells)
         if (estimate.chain.kinds != Kind.STILL).any():
-            estimate, _ = with_refined_chain(estimate, cells, budget=self.settings.basis_budget)
+            budget = self.settings.basis_budget
+            if self._age >= self._untangle_at:
+                self.work, self._untangle_at = max(self.work, Work.UNTANGLE), self._age * 1.3
+                estimate, _ = with_refined_chain(estimate, cells.thinned(300), budget=budget, rng=self._rng)
+            estimate, _ = with_refined_chain(estimate, cells, budget=budget)
         self._rebuild(estimate, cells)
 
     def _retuned(self, estimate: Estimate, cells: Samples) -> Estimate:

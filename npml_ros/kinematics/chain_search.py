@@ -1,6 +1,6 @@
 """Finding a chain with no nominal geometry to start from."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +12,7 @@ from npml_ros.kinematics.samples import Samples, robust_noise
 
 STILL_BELOW = 1e-3
 """A joint whose readings span less than this (rad or m) is taken never to have moved."""
+_CLEARLY_BETTER = 1.0
 
 
 def constant_chain(samples: Samples) -> Chain:
@@ -71,3 +72,25 @@ def search_chains(
             fit = descend(redrawn(best.chain, moved & (rng.random(len(moved)) < 0.35)))
         best = min(best, fit, key=lambda candidate: robust_noise(candidate.errors))
         yield fit
+
+
+def untangled(chain: Chain, descend: Callable[[Chain], ChainFit], rng: np.random.Generator) -> ChainFit:
+    """Leave the local minima that data near one pose allow, as more data come.
+
+    Such data fix each v, but may leave a ω pointing the wrong way, or a joint of the wrong kind.
+    So every twist is set free and decided again, and then each axis is tried reversed.
+    """
+    moving = chain.kinds != Kind.STILL
+    released = descend(replace(chain, kinds=np.where(moving, int(Kind.FREE), chain.kinds))).chain
+    best = descend(chain)
+
+    def better(start: Chain) -> ChainFit:
+        fit = descend(start)
+        return fit if fit.cost < best.cost - _CLEARLY_BETTER else best
+
+    best = better(_classified(released, rng))
+    for joint in np.flatnonzero(chain.kinds == Kind.REVOLUTE):
+        twists = best.chain.twists.copy()
+        twists[joint, :3] *= -1
+        best = better(replace(best.chain, twists=twists))
+    return best

@@ -1,7 +1,7 @@
 """Fitting the GP on what the chain leaves, and the chain on what the GP cannot explain."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from npml_ros.arrays import Array, Mask
 from npml_ros.gp import Kernel, OnlineGP, Posterior, Projection, fit_hyperparameters
 from npml_ros.kinematics.chain import Chain, Kind
 from npml_ros.kinematics.chain_fit import DEFAULT_LEVER, Terms, fit_chain, in_frames
+from npml_ros.kinematics.chain_search import untangled
 from npml_ros.kinematics.samples import MIN_NOISE, Samples
 
 _SAG = 0.003
@@ -96,19 +97,23 @@ def _room(budget: int) -> int:
 
 
 def with_refined_chain(
-    estimate: Estimate, samples: Samples, *, budget: int, iterations: int = 3
+    estimate: Estimate, samples: Samples, *, budget: int, rng: np.random.Generator | None = None
 ) -> tuple[Estimate, float]:
-    """Refit the chain and the latency beside the GP. Also returns the cost reached."""
-    fit = fit_chain(
-        estimate.chain,
-        samples,
+    """Refit the chain and the latency beside the GP. Also returns the cost reached.
+
+    With `rng`, neighbouring minima are searched too, at some twenty times the cost.
+    """
+    descend = partial(
+        fit_chain,
+        samples=samples,
         terms=estimate.terms,
         noise=estimate.noise,
         latency=estimate.latency,
         lever=estimate.lever,
         absorber=_projection(estimate, samples, _room(budget), None).absorber,
-        iterations=iterations,
+        iterations=4 if rng is None else 7,
     )
+    fit = descend(estimate.chain) if rng is None else untangled(estimate.chain, descend, rng)
     return replace(estimate, chain=fit.chain, latency=fit.latency), fit.cost
 
 

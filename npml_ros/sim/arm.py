@@ -57,7 +57,8 @@ class SimulatedArm:
         self.q, self._play, self.marker = robot.start.copy(), np.zeros(len(robot.joints)), np.zeros(3)
 
         poses = rng.uniform(*robot.ranges, (_CALIBRATION_POSES, len(robot.joints)))
-        torques = np.array([self._gravity_torque(q) for q in poses])
+        with bullet.quietly():
+            torques = np.array([self._gravity_torque(q) for q in poses])
         holding = np.abs(torques).max(axis=0)
         # A motor too weak to hold its own arm up means that the file's effort is a placeholder.
         efforts = np.array([joint.effort for joint in robot.joints])

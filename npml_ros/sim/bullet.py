@@ -23,7 +23,7 @@ _KILOGRAMS_PER_METRE, _RADIUS = 6.0, 0.035
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def quietly() -> Iterator[None]:
     """PyBullet prints banners straight to the process's output."""
     sys.stdout.flush()
     saved = os.dup(1), os.dup(2)
@@ -38,7 +38,7 @@ def _quietly() -> Iterator[None]:
                 os.close(original)
 
 
-with _quietly():
+with quietly():
     import pybullet
 
 
@@ -46,7 +46,7 @@ def connect(*, gui: bool) -> int:
     """A new physics world, with gravity."""
     if gui and not os.environ.get("DISPLAY"):
         raise InputError("A window needs a display, but DISPLAY is not set. Leave out --gui.")
-    with _quietly():
+    with quietly():
         client = int(pybullet.connect(pybullet.GUI if gui else pybullet.DIRECT))
     pybullet.setGravity(0, 0, -9.81, physicsClientId=client)
     return client
@@ -118,7 +118,7 @@ def plain_urdf(urdf: Urdf, path: Sequence[Joint]) -> str:
 
 def load(client: int, description: str) -> int:
     """Add a URDF with a fixed base to a world."""
-    with tempfile.TemporaryDirectory() as folder, _quietly():
+    with tempfile.TemporaryDirectory() as folder, quietly():
         file = Path(folder) / "arm.urdf"
         file.write_text(description, encoding="utf-8")
         flags = pybullet.URDF_USE_INERTIA_FROM_FILE

@@ -18,6 +18,7 @@ FIT_SECONDS = {
     Work.NOTHING: (0.0, 0.0),
     Work.ONLINE: (0.01, 0.0),
     Work.REFIT: (0.015, 1e-4),
+    Work.UNTANGLE: (0.05, 3e-4),
     Work.RETUNE: (0.15, 3e-4),
     Work.SEARCH: (0.2, 0.0),
 }

@@ -30,7 +30,7 @@ def demo_settings(robot: Robot, **overrides: Any) -> ArmSettings:
         "joint_topic": "joint_states",
         "tool_topic": "tool_pose",
         "command_topic": "joint_trajectory",
-        "explore_seconds": 1.8,
+        "explore_seconds": 2.2,
         "autostart": True,
     }
     return ArmSettings.from_mapping(values | overrides)
