@@ -1,6 +1,7 @@
 """Writing files so that an interruption never leaves half of one."""
 
 import os
+import tempfile
 from pathlib import Path
 from uuid import uuid4
 
@@ -23,3 +24,14 @@ def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def prepare_folder(path: str | os.PathLike[str]) -> Path:
+    """Make a folder for results. If it cannot be written, fail now and not after the work."""
+    folder = Path(path).expanduser()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(f"Cannot write to the folder {path}: {error.strerror}.") from None
+    return folder

@@ -90,7 +90,7 @@ class Following:
         self.progress[LEAD] = self._drive.lead
         pose = (motion.pose.times, motion.pose.table) if motion.pose else _NO_CURVE
         joints = motion.joints
-        self._curves = (joints.times, joints.table, motion.profile, *pose, motion.closed)
+        self._curves = (joints.times, joints.table, motion.profile, *pose)
         self._end = math.inf if motion.closed else joints.duration
         self._waited = 0.0
 
@@ -99,7 +99,13 @@ class Following:
         drive, progress = self._drive, self.progress
         progress[ALLOWED_PACE] = drive.allowed_pace
         distance = steering.follow(
-            drive.packed_model, *drive.arrays, progress, dt, *self._curves, drive.reference
+            drive.packed_model,
+            *drive.arrays,
+            progress,
+            dt,
+            *self._curves,
+            self.motion.closed,
+            drive.reference,
         )
         if progress[PHASE] < self._end and distance < (0.01 if self.motion.pose else 0.05):
             self._waited = 0.0
@@ -130,7 +136,9 @@ class Following:
 class Pursuit:
     """Goes straight to the newest target, and keeps pace with a stream of them."""
 
-    def __init__(self, drive: Drive, tool_speed: float, now: float, stamp: float, goal: Array) -> None:
+    def __init__(
+        self, drive: Drive, tool_speed: float, now: float, stamp: float, goal: Array
+    ) -> None:
         self.finished, self.failure = False, ""
         self.goal = goal
         self._drive, self._tool_speed = drive, tool_speed
@@ -175,7 +183,9 @@ class Pursuit:
         if stalled > (_SETTLE_SECONDS if distance < _ARRIVED else _GIVE_UP_SECONDS):
             self.finished = True
             if distance > 1e-3:
-                self.failure = f"the target is unreachable: the tool stopped {1e3 * distance:.0f} mm short"
+                self.failure = (
+                    f"the target is unreachable: the tool stopped {1e3 * distance:.0f} mm short"
+                )
 
     def skip(self, seconds: float, slowed_by: float) -> None:
         """See `Activity`. A pursuit always starts from where the command is."""

@@ -37,15 +37,21 @@ def _linear_misfit(samples: Samples, latency: float) -> float:
     for _ in range(2):
         kept = design[rows]
         ridge = np.diag(np.append(0.0, np.full(2 * q.shape[1], 1e-5)))
-        errors = samples.position - design @ np.linalg.solve(kept.T @ kept + ridge, kept.T @ samples.position[rows])
+        errors = samples.position - design @ np.linalg.solve(
+            kept.T @ kept + ridge, kept.T @ samples.position[rows]
+        )
         rows = np.abs(errors).max(axis=1) < 4 * robust_noise(errors)
     return robust_noise(errors)
 
 
 def _likely_latencies(pairing: Pairing, sightings: Sightings) -> Array:
-    misfits = np.array([_linear_misfit(pairing.pair(sightings, latency), latency) for latency in _LATENCIES])
+    misfits = np.array(
+        [_linear_misfit(pairing.pair(sightings, latency), latency) for latency in _LATENCIES]
+    )
     padded = np.pad(misfits, 1, constant_values=np.inf)
-    dips = np.flatnonzero((misfits <= padded[:-2]) & (misfits <= padded[2:]) & (misfits < 1.5 * misfits.min()))
+    dips = np.flatnonzero(
+        (misfits <= padded[:-2]) & (misfits <= padded[2:]) & (misfits < 1.5 * misfits.min())
+    )
     return np.asarray(_LATENCIES[dips[np.argsort(misfits[dips])[:3]]])
 
 
@@ -57,14 +63,18 @@ def _sensor_noise(sightings: Sightings) -> float:
 def first_estimate(
     pairing: Pairing, sightings: Sightings, rng: np.random.Generator, *, use_chain: bool
 ) -> tuple[Estimate, Samples] | None:
-    """An estimate and the samples that are no outliers, or None if the data do not yet settle it."""
-    some = sightings[np.linspace(0, len(sightings) - 1, min(_SEARCH_ROWS, len(sightings))).astype(int)]
+    """An estimate and the samples that fit it, or None if the data do not yet settle it."""
+    some = sightings[
+        np.linspace(0, len(sightings) - 1, min(_SEARCH_ROWS, len(sightings))).astype(int)
+    ]
     terms = Terms.geometry_only(len(pairing.joints.q), latency=LATENCY_STD)
     size = float(np.linalg.norm(some.values[:, :3].std(axis=0)))
     acceptable = max(2 * _sensor_noise(sightings), 0.005 * size)
     fits: list[ChainFit] = []
     for latency in _likely_latencies(pairing, some):
-        for fit in islice(search_chains(pairing.pair(some, latency), rng, terms=terms, latency=latency), 4):
+        for fit in islice(
+            search_chains(pairing.pair(some, latency), rng, terms=terms, latency=latency), 4
+        ):
             fits.append(fit)
             if robust_noise(fit.errors[:, :3]) < acceptable:
                 break
@@ -74,9 +84,13 @@ def first_estimate(
             lever *= robust_noise(fit.errors[:, :3]) / robust_noise(fit.errors[:, 3:])
             lever = float(np.clip(lever, 0.003, 3.0))
         samples = pairing.pair(sightings[pairing.covers(sightings, fit.latency)], fit.latency)
-        fit = fit_chain(fit.chain, samples, terms=terms, latency=fit.latency, lever=lever, iterations=8)
+        fit = fit_chain(
+            fit.chain, samples, terms=terms, latency=fit.latency, lever=lever, iterations=8
+        )
     noise = robust_noise(fit.errors)
-    if fit.covariance[-1, -1] > _SURE_LATENCY**2 or (use_chain and noise > max(acceptable, 0.02 * size)):
+    if fit.covariance[-1, -1] > _SURE_LATENCY**2 or (
+        use_chain and noise > max(acceptable, 0.02 * size)
+    ):
         return None
     samples = samples[np.linalg.norm(fit.errors, axis=1) < _GROSS * noise]
     chain = fit.chain

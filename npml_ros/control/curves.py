@@ -29,7 +29,7 @@ def _curve_rows(table: Array, times: Array, when: Array, out: Array) -> None:
 
 
 def find_corners(values: Array) -> Mask:
-    """(n,): the waypoints where the direction turns by over 25°, or where a dwell begins or ends."""
+    """(n,): the waypoints where the direction turns by over 25°, or a dwell begins or ends."""
     steps = np.diff(values, axis=0)
     lengths = np.linalg.norm(steps, axis=1)
     turned = (steps[:-1] * steps[1:]).sum(axis=1) <= _CORNER * lengths[:-1] * lengths[1:]

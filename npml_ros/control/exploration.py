@@ -25,11 +25,21 @@ class Exploration:
     """
 
     def __init__(
-        self, drive: Drive, explorer: Explorer, lookout: Lookout, planner: Callable[[], Planner], now: float
+        self,
+        drive: Drive,
+        explorer: Explorer,
+        lookout: Lookout,
+        planner: Callable[[], Planner],
+        now: float,
     ) -> None:
         self.finished, self.failure = False, ""
         self.bout: Following | None = None
-        self._drive, self._explorer, self._lookout, self._planner = drive, explorer, lookout, planner
+        self._drive, self._explorer, self._lookout, self._planner = (
+            drive,
+            explorer,
+            lookout,
+            planner,
+        )
         self._began, self._rested = now, -np.inf
         self._retreat: Following | None = None
         self._retreating = False
@@ -73,7 +83,10 @@ class Exploration:
         if self._retreat is not None:
             phase, joints = self._retreat.progress[PHASE], self._retreat.motion.joints
             back = joints(np.array([max(phase - 0.5, 0.0)]))[0]
-            motion, self._retreat = planner.joint_motion(np.zeros(2), np.array([planner.start, back])), None
+            motion, self._retreat = (
+                planner.joint_motion(np.zeros(2), np.array([planner.start, back])),
+                None,
+            )
         else:
             caught_up = model is not None and model.learned_until > self._rested - _FRESH_ENOUGH
             if not caught_up and now - self._rested < _WAIT_SECONDS:

@@ -104,7 +104,9 @@ class Explorer:
         size = np.minimum(room, np.minimum(self._speed / speed, self._acceleration / curving))
         return times, start + size * shape
 
-    def _tour(self, model: ArmModel, start: Array, elapsed: float, size: float) -> tuple[Array, Array]:
+    def _tour(
+        self, model: ArmModel, start: Array, elapsed: float, size: float
+    ) -> tuple[Array, Array]:
         """A cubic B-spline, whose control points bound its position, speed and acceleration."""
         left = self._seconds - elapsed
         reach = np.maximum(self._upper - self.home, self.home - self._lower)

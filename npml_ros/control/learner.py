@@ -11,7 +11,7 @@ from enum import IntEnum
 import numpy as np
 
 from npml_ros.control.bootstrap import LATENCY_STD, first_estimate, is_exciting
-from npml_ros.control.memory import Memory, errors_of
+from npml_ros.control.memory import Memory, errors_of, imagined_evidence
 from npml_ros.control.pairing import Pairing
 from npml_ros.control.screening import Screen
 from npml_ros.control.settings import ArmSettings
@@ -63,11 +63,15 @@ class Learner:
         restarts: How often a model was given up as beyond repair.
     """
 
-    def __init__(self, settings: ArmSettings, saved: ArmModel | None = None, *, seed: int = 0) -> None:
+    def __init__(
+        self, settings: ArmSettings, saved: ArmModel | None = None, *, seed: int = 0
+    ) -> None:
         if saved is not None:
             _check_suits(saved, settings)
         self.settings = settings
-        self.pairing = Pairing(settings.joints, with_orientation=settings.use_orientation and bool(settings.tool_topic))
+        self.pairing = Pairing(
+            settings.joints, with_orientation=settings.use_orientation and bool(settings.tool_topic)
+        )
         self.screen = Screen()
         self.model: ArmModel | None = None
         self.note, self.work = "waiting for the arm to move", Work.NOTHING
@@ -106,7 +110,9 @@ class Learner:
         if self.settings.tool_topic:
             self.note = "checking the saved model against the sensor"
             self._early += self.pairing.take(saved.latency)
-            if len(self._early) < _CHECK_SAMPLES and not (len(self._early) and self.pairing.tool.repeated):
+            if len(self._early) < _CHECK_SAMPLES and not (
+                len(self._early) and self.pairing.tool.repeated
+            ):
                 return
             samples = self.pairing.pair(self._early, saved.latency)
             miss = float(np.linalg.norm(np.median(errors_of(saved, samples)[:, :3], axis=0)))
@@ -125,22 +131,36 @@ class Learner:
         bare = (saved.chain.kinds == Kind.STILL).all()
         terms = Terms.geometry_only(n, latency=0.0 if bare else LATENCY_STD)
         estimate = Estimate(saved.chain, gp.kernel, gp.noise, terms, saved.latency, saved.lever)
-        self._memory.inherit(saved, saved.evidence or Samples.visited(gp.basis, *saved.predict_pose(gp.basis)[: 1 + saved.has_orientation]))
-        self._fit = estimate, OnlineGP.resume(gp, budget=self.settings.basis_budget, tolerance=estimate.tolerance)
+        self._memory.inherit(saved, saved.evidence or imagined_evidence(saved, self._rng))
+        self._fit = (
+            estimate,
+            OnlineGP.resume(gp, budget=self.settings.basis_budget, tolerance=estimate.tolerance),
+        )
         self._refit_at, self._untangle_at, self._retune_at = 0.5, 4 * _YOUNG_SECONDS, _YOUNG_SECONDS
 
     def _restart(self, why: str) -> None:
         self.note, self.restarts = f"{why}: explore to learn it again", self.restarts + 1
         self._saved = self._fit = None
-        self._memory, self._early, self._search_at, self.screen = Memory(), self.pairing.nothing, 0, Screen()
+        self._memory, self._early, self._search_at, self.screen = (
+            Memory(),
+            self.pairing.nothing,
+            0,
+            Screen(),
+        )
 
     def _bootstrap(self) -> None:
         new = self.pairing.take(0.0)
-        new = new[np.abs(self.pairing.pair(new, 0.0).velocity).max(axis=1, initial=0) > _MOVING] if new else new
+        new = (
+            new[np.abs(self.pairing.pair(new, 0.0).velocity).max(axis=1, initial=0) > _MOVING]
+            if new
+            else new
+        )
         if not new:
             return
         early = self._early + new
-        self._early = early = early[early.stamps > early.stamps[-1] - _BOOTSTRAP_SECONDS][-_BOOTSTRAP_ROWS:]
+        self._early = early = early[early.stamps > early.stamps[-1] - _BOOTSTRAP_SECONDS][
+            -_BOOTSTRAP_ROWS:
+        ]
         self._search_at -= len(new)
         if self._search_at > 0 or not is_exciting(self.pairing.pair(early, 0.0)):
             return
@@ -161,7 +181,9 @@ class Learner:
             return
         self.work = Work.ONLINE
         paired = self.pairing.pair(sightings, estimate.latency)
-        accepted, change = self.screen.screen(model, sightings.stamps, paired, settled=self._age > _YOUNG_SECONDS)
+        accepted, change = self.screen.screen(
+            model, sightings.stamps, paired, settled=self._age > _YOUNG_SECONDS
+        )
         if change > self.settings.max_model_error:
             self._restart(f"the tool is {1e3 * change:.0f} mm from where the model puts it")
             return
@@ -194,16 +216,21 @@ class Learner:
             budget = self.settings.basis_budget
             if self._age >= self._untangle_at:
                 self.work, self._untangle_at = max(self.work, Work.UNTANGLE), self._age * 1.3
-                estimate, _ = with_refined_chain(estimate, cells.thinned(300), budget=budget, rng=self._rng)
+                estimate, _ = with_refined_chain(
+                    estimate, cells.thinned(300), budget=budget, rng=self._rng
+                )
             estimate, _ = with_refined_chain(estimate, cells, budget=budget)
         self._rebuild(estimate, cells)
 
     def _retuned(self, estimate: Estimate, cells: Samples) -> Estimate:
         estimate = tuned(estimate, cells, rows=250, iterations=12)
-        # A path that the chain fits well says nothing of the poses beyond it, so the GP stays ready.
+        # A path that the chain fits well says nothing of poses beyond it: the GP stays ready.
         kernel = estimate.kernel
         least = prior_kernel(estimate.chain).amplitude / 3
-        return replace(estimate, kernel=type(kernel)(max(kernel.amplitude, least), kernel.lengthscales, kernel.periodic))
+        return replace(
+            estimate,
+            kernel=type(kernel)(max(kernel.amplitude, least), kernel.lengthscales, kernel.periodic),
+        )
 
     def _with_backlash_if_shown(self, estimate: Estimate, cells: Samples) -> Estimate:
         n = estimate.chain.joints
@@ -211,13 +238,18 @@ class Learner:
             return estimate
         loose = replace(estimate, terms=replace(estimate.terms, backlash=np.full(n, _BACKLASH_STD)))
         estimate, cost = with_refined_chain(estimate, cells, budget=self.settings.basis_budget)
-        loose, loose_cost = with_refined_chain(replace(loose, chain=estimate.chain), cells, budget=self.settings.basis_budget)
+        loose, loose_cost = with_refined_chain(
+            replace(loose, chain=estimate.chain), cells, budget=self.settings.basis_budget
+        )
         return loose if cost - loose_cost > _BACKLASH_GAIN * n else estimate
 
     def _rebuild(self, estimate: Estimate, cells: Samples) -> None:
         settings, budget = self.settings, self.settings.basis_budget
         posterior = conditioned(estimate, cells, budget=budget)
-        self._fit = estimate, OnlineGP.resume(posterior, budget=budget, tolerance=estimate.tolerance)
+        self._fit = (
+            estimate,
+            OnlineGP.resume(posterior, budget=budget, tolerance=estimate.tolerance),
+        )
         self.cells = len(cells)
         limits = [settings.lower_limits or -np.inf, settings.upper_limits or np.inf]
         self.model = ArmModel(

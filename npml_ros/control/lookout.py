@@ -71,7 +71,12 @@ class Lookout:
     def __init__(self, settings: ArmSettings, watchdog: Watchdog, guard: Guard) -> None:
         self.model_error, self.clearance = math.nan, math.inf
         self.model_fits, self.marker_left_behind = True, False
-        self._settings, self._watchdog, self._guard, self._box = settings, watchdog, guard, settings.box
+        self._settings, self._watchdog, self._guard, self._box = (
+            settings,
+            watchdog,
+            guard,
+            settings.box,
+        )
         self._bias: Vector = (0.0, 0.0, 0.0)
         self._mismatch_since = math.inf
         self._anchor: tuple[float, Vector, Vector] | None = None
@@ -90,7 +95,9 @@ class Lookout:
             self.clearance = _clearance(self._box, measured)
         if model is None:
             return
-        expected = _position_when(model.packed, past.times, past.values, past.size, stamp - model.latency)
+        expected = _position_when(
+            model.packed, past.times, past.values, past.size, stamp - model.latency
+        )
         self.model_error = math.dist(measured, expected)
         if self.model_error < self._settings.max_model_error:
             self._mismatch_since = math.inf

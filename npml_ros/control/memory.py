@@ -28,6 +28,17 @@ def errors_of(model: ArmModel, samples: Samples) -> Array:
     return samples.errors(*predicted(model, samples), model.lever)
 
 
+def imagined_evidence(model: ArmModel, rng: np.random.Generator) -> Samples:
+    """A model's own predictions about its basis, for one that was stored without its data."""
+    basis = model.residual.basis
+    q = basis[rng.integers(len(basis), size=CAPACITY // 2)]
+    q = q + rng.normal(size=q.shape) * 0.3 * basis.std(axis=0)
+    level = np.zeros_like(q)
+    position, rotation = model.predict_pose(q, level)
+    count = np.minimum((model.residual.noise / model.deviation(q)) ** 2, 1.0)
+    return Samples(q, position, level, level, count, rotation if model.has_orientation else None)
+
+
 @compiled
 def _cluster(keys: Array, settled: int, radius: float, labels: Indices) -> None:
     """Give each row after the first `settled` the label of the nearest leader, or make it one."""
@@ -47,7 +58,9 @@ def _cluster(keys: Array, settled: int, radius: float, labels: Indices) -> None:
 
 def _merged(model: ArmModel, samples: Samples, settled: int, radius: float) -> Samples:
     """Average neighbours. Their errors are averaged, not their poses, which would cut corners."""
-    keys = np.hstack((samples.joints_when_measured(model.latency), _VELOCITY_WEIGHT * samples.velocity))
+    keys = np.hstack(
+        (samples.joints_when_measured(model.latency), _VELOCITY_WEIGHT * samples.velocity)
+    )
     labels = np.arange(len(samples))
     _cluster(keys, settled, radius, labels)
     count = np.bincount(labels, samples.count)
@@ -58,11 +71,13 @@ def _merged(model: ArmModel, samples: Samples, settled: int, radius: float) -> S
     turned = None
     if samples.rotation is not None:
         turned = Rotation.from_rotvec(errors[:, 3:] / model.lever).as_matrix() @ rotation
-    return Samples(q, position + errors[:, :3], direction, velocity, np.minimum(count, _MOST_COUNT), turned)
+    return Samples(
+        q, position + errors[:, :3], direction, velocity, np.minimum(count, _MOST_COUNT), turned
+    )
 
 
 def _displacements(model: ArmModel, samples: Samples, centre: Array) -> Array:
-    """(n, 3, 9): how positions answer a shift on the tool, a shift of the sensor and its turning."""
+    """(n, 3, 9): the effects of shifting the marker, shifting the sensor and turning it."""
     position, rotation = predicted(model, samples)
     turning = np.cross(np.eye(3), (position - centre)[:, None]).transpose(0, 2, 1)
     return np.concatenate((rotation, np.broadcast_to(np.eye(3), rotation.shape), turning), axis=2)
@@ -94,7 +109,9 @@ class Memory:
         """Everything, condensed with the help of the newest model."""
         if self._new:
             old = [self._cells] if self._cells else []
-            self._cells = _merged(model, Samples.joined(old + self._new), len(self._cells or ()), self._radius)
+            self._cells = _merged(
+                model, Samples.joined(old + self._new), len(self._cells or ()), self._radius
+            )
             self._new = []
             while len(self._cells) > CAPACITY:
                 self._radius *= 1.25
@@ -120,7 +137,9 @@ class Memory:
             turns = Rotation.from_rotvec(errors[:, 3:] / before.lever - change[6:]).as_matrix()
             own = predicted(before, cells)[1]
             on_tool = Rotation.from_matrix(own.transpose(0, 2, 1) @ turns @ own).mean(weights)
-            rotation = Rotation.from_rotvec(change[6:]).as_matrix() @ old.rotation @ on_tool.as_matrix()
+            rotation = (
+                Rotation.from_rotvec(change[6:]).as_matrix() @ old.rotation @ on_tool.as_matrix()
+            )
         count = 1 / (1 / old.count + (0.1 * size / noise) ** 2)
         position = old.position + _displacements(before, old, centre) @ change
         return replace(old, position=position, rotation=rotation, count=count)

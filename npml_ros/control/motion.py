@@ -56,7 +56,7 @@ class Motion:
     def within(
         cls, limits: Array, joints: Curve, pose: Curve | None = None, *, closed: bool = False
     ) -> Self:
-        """Slow the motion, as a whole, wherever a joint would pass a speed or acceleration limit."""
+        """Slow the whole motion wherever a joint would pass a speed or acceleration limit."""
         first, last, curving = joints.derivatives()
         speed = np.maximum(np.maximum(np.abs(first), np.abs(last)), 1e-12)
         acceleration = limits[ACCELERATION]

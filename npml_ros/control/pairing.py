@@ -32,14 +32,19 @@ class Sightings:
         return Sightings(self.stamps[rows], self.values[rows])
 
     def __add__(self, later: "Sightings") -> "Sightings":
-        return Sightings(np.append(self.stamps, later.stamps), np.vstack((self.values, later.values)))
+        return Sightings(
+            np.append(self.stamps, later.stamps), np.vstack((self.values, later.values))
+        )
 
 
 class Pairing:
     """Collects both streams. The callbacks only append; the work is done in batches."""
 
     def __init__(self, joints: Sequence[str], *, with_orientation: bool) -> None:
-        self.joints, self.tool = JointReader(joints, TOOL_CLOCK_TOLERANCE), ToolReader(TOOL_CLOCK_TOLERANCE)
+        self.joints, self.tool = (
+            JointReader(joints, TOOL_CLOCK_TOLERANCE),
+            ToolReader(TOOL_CLOCK_TOLERANCE),
+        )
         self.nothing = Sightings(np.empty(0), np.empty((0, 7 if with_orientation else 3)))
         self._history = History(2 * len(joints), keep=16_384)
         self._new_joints: list[tuple[float, Array]] = []
@@ -52,7 +57,12 @@ class Pairing:
             self._new_joints.append((self.joints.stamp, self.joints.q.copy()))
 
     def on_tool(
-        self, now: float, stamp: float, frame: str, position: Sequence[float], quaternion: Sequence[float] = ()
+        self,
+        now: float,
+        stamp: float,
+        frame: str,
+        position: Sequence[float],
+        quaternion: Sequence[float] = (),
     ) -> None:
         """Take a tool measurement. The quaternion is x, y, z, w."""
         if not self.tool.read(now, stamp, frame, position) or self.tool.repeated:
@@ -81,7 +91,9 @@ class Pairing:
     def pair(self, sightings: Sightings, latency: float) -> Samples:
         """Samples that are exact at this latency, and right to first order near it."""
         n, taken = len(self.joints.q), sightings.stamps - latency
-        state, before, after = (self._history.at(taken + shift) for shift in (0, -_VELOCITY_SPAN, _VELOCITY_SPAN))
+        state, before, after = (
+            self._history.at(taken + shift) for shift in (0, -_VELOCITY_SPAN, _VELOCITY_SPAN)
+        )
         velocity = (after[:, :n] - before[:, :n]) / (2 * _VELOCITY_SPAN)
         rotation = None
         if sightings.values.shape[1] > 3:

@@ -35,7 +35,9 @@ SHAPES: dict[str, Callable[[Array], tuple[Array, Array]]] = {
 """Closed plane curves of unit width, which start at the origin."""
 
 
-def shape_path(shape: str, start: Array, axes: Array, *, width: float, lap_seconds: float) -> ToolPath:
+def shape_path(
+    shape: str, start: Array, axes: Array, *, width: float, lap_seconds: float
+) -> ToolPath:
     """One lap of a built-in shape from `start` (3,), along and across the two `axes` (2, 3)."""
     share = np.linspace(0, 1, SAMPLES_PER_LAP + 1)
     flat = np.column_stack(SHAPES[shape](2 * np.pi * share))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation, Slerp
 
-from npml_ros.arrays import Array
+from npml_ros.arrays import Array, Mask
 from npml_ros.compiled import compiled
 from npml_ros.control.curves import Curve, find_corners
 from npml_ros.control.motion import Motion
@@ -29,7 +29,9 @@ _LEAP = 0.25
 
 
 @compiled
-def _solve_along(model: Array, limits: Array, bounds: Array, poses: Array, q: Array, misses: Array) -> None:
+def _solve_along(
+    model: Array, limits: Array, bounds: Array, poses: Array, q: Array, misses: Array
+) -> None:
     """Fill the rows of `q` after the first, as `steering` would move, and each row's miss in m."""
     n, rows = q.shape[1], 3 if poses.shape[1] == 3 else 6
     jacobian, trusted, change = np.empty((6, n)), np.empty((6, n)), np.empty(rows)
@@ -105,11 +107,15 @@ class Planner:
             held = self.model.predict_pose(self.start)[1].reshape(1, 9)
             return np.hstack((path.positions, held.repeat(len(path.positions), axis=0)))
         if not (np.abs(np.linalg.norm(path.quaternions, axis=1) - 1) < 0.01).all():
-            raise RefusedError(f"the {noun} has an orientation that is not a finite unit quaternion")
+            raise RefusedError(
+                f"the {noun} has an orientation that is not a finite unit quaternion"
+            )
         rotations = Rotation.from_quat(path.quaternions).as_matrix().reshape(-1, 9)
         return np.hstack((path.positions, rotations))
 
-    def tool_path(self, path: ToolPath, *, closed: bool = False, noun: str = "path") -> list[Motion]:
+    def tool_path(
+        self, path: ToolPath, *, closed: bool = False, noun: str = "path"
+    ) -> list[Motion]:
         """A straight approach to the path's start, then the path.
 
         Raises:
@@ -143,7 +149,9 @@ class Planner:
         if sorted(names) != sorted(joints):
             raise RefusedError(f"the joint path must name each of {', '.join(joints)} once")
         if len(q) == 0 or q.shape[1:] != (len(joints),) or not np.isfinite(q).all():
-            raise RefusedError("the joint path needs a finite position for each joint at each point")
+            raise RefusedError(
+                "the joint path needs a finite position for each joint at each point"
+            )
         q = q[:, [list(names).index(name) for name in joints]]
         lower, upper = self._bounds(self.start, margin=0.0)
         if (outside := np.argwhere((q < lower) | (q > upper))).size:
@@ -153,7 +161,9 @@ class Planner:
                 f"{limits[LOWER, j]:g} to {limits[UPPER, j]:g}"
             )
         if len(q) == 1:
-            return [self.joint_motion(np.append(0.0, max(times[0], 0.0)), np.array([self.start, q[0]]))]
+            return [
+                self.joint_motion(np.append(0.0, max(times[0], 0.0)), np.array([self.start, q[0]]))
+            ]
         approach = self.joint_motion(np.zeros(2), np.array([self.start, q[0]]))
         return [approach, self.joint_motion(times, q)]
 
@@ -171,12 +181,16 @@ class Planner:
         return Motion.within(limits, Curve.through(knots, rows, corners))
 
     def check_box(self, positions: Array, noun: str, here: Array, margin: float = 0.0) -> None:
-        """Refuse positions (n, 3) outside the workspace. A tool that is outside may come back in."""
+        """Refuse positions (n, 3) outside the workspace. A tool outside may come back in."""
         if (box := self.settings.box) is None:
             return
         lower, upper = np.minimum(box[0] + margin, here), np.maximum(box[1] - margin, here)
-        if (outside := np.flatnonzero(((positions < lower) | (positions > upper)).any(axis=1))).size:
-            raise RefusedError(f"the {noun} leaves the workspace box at {_words(positions[outside[0]])}")
+        if (
+            outside := np.flatnonzero(((positions < lower) | (positions > upper)).any(axis=1))
+        ).size:
+            raise RefusedError(
+                f"the {noun} leaves the workspace box at {_words(positions[outside[0]])}"
+            )
 
     def _bounds(self, start: Array, margin: float = _LIMIT_MARGIN) -> Array:
         limits = self.settings.limits
@@ -191,7 +205,7 @@ class Planner:
         return np.asarray(np.linalg.norm(steps, axis=1))
 
     @staticmethod
-    def _knots(curve: Curve, length: float) -> tuple[Array, Array]:
+    def _knots(curve: Curve, length: float) -> tuple[Array, Mask]:
         parts = curve.subdivision(_KNOT_SECONDS, length)
         if parts.sum() > MAX_KNOTS:
             raise RefusedError(
@@ -214,7 +228,9 @@ class Planner:
         filled = np.hstack((positions(knots), rotations.as_matrix().reshape(-1, 9)))
         return Curve.through(knots, filled, corners, closed=closed)
 
-    def _tool_motion(self, times: Array, poses: Array, start: Array, noun: str, *, closed: bool) -> Motion:
+    def _tool_motion(
+        self, times: Array, poses: Array, start: Array, noun: str, *, closed: bool
+    ) -> Motion:
         model, limits = self.model, self.settings.limits
         assert model is not None
         times = _timed(times, self._lengths(poses) / self.settings.tool_speed, noun)
@@ -224,13 +240,18 @@ class Planner:
         q, misses = np.tile(start, (len(knots), 1)), np.empty(len(knots))
         # In stretches, so that a path far out of reach is refused without solving all of it.
         for end in (min(len(knots), 512), len(knots)):
-            _solve_along(model.packed, limits, self._bounds(start), wanted[:end], q[:end], misses[:end])
+            _solve_along(
+                model.packed, limits, self._bounds(start), wanted[:end], q[:end], misses[:end]
+            )
             self._check_reach(wanted[:end], q[:end], misses[:end], noun)
             if end == len(knots):
                 break
         self._check_obstruction(q, noun)
         if closed:
-            if np.abs(q[-1] - q[0]).max() > 4 * _LEAP or self._lengths(poses[[0, -1]])[0] > _REACHED:
+            if (
+                np.abs(q[-1] - q[0]).max() > 4 * _LEAP
+                or self._lengths(poses[[0, -1]])[0] > _REACHED
+            ):
                 raise RefusedError(f"the {noun} does not end where it starts, so it cannot repeat")
             q -= np.outer(knots / knots[-1], q[-1] - q[0])
         joints = Curve.through(knots, q, corners, closed=closed)
@@ -244,8 +265,11 @@ class Planner:
             missed = missed[~(misses[missed] < 3 * self.model.deviation(q[missed]))]
         if missed.size:
             raise RefusedError(
-                f"the {noun} is unreachable within the joint limits from {_words(wanted[missed[0]])} on"
+                f"the {noun} is unreachable within the joint limits "
+                f"from {_words(wanted[missed[0]])} on"
             )
         leaps = np.flatnonzero(np.abs(np.diff(q, axis=0)).max(axis=1) > _LEAP)
         if leaps.size:
-            raise RefusedError(f"the {noun} passes through a singularity at {_words(wanted[leaps[0]])}")
+            raise RefusedError(
+                f"the {noun} passes through a singularity at {_words(wanted[leaps[0]])}"
+            )

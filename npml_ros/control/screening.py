@@ -49,7 +49,9 @@ class Screen:
         self._agreed = 0
         self._drift: deque[tuple[float, Array]] = deque()
 
-    def screen(self, model: ArmModel, stamps: Array, samples: Samples, *, settled: bool) -> Screened:
+    def screen(
+        self, model: ArmModel, stamps: Array, samples: Samples, *, settled: bool
+    ) -> Screened:
         """Judge a batch. A `settled` model is also checked for changes too small to be jumps."""
         recent = len(self._recent or ())
         both = Samples.joined([self._recent, samples]) if self._recent else samples
@@ -58,11 +60,17 @@ class Screen:
         travel = np.linalg.norm(np.diff(both.q, axis=0, prepend=both.q[:1]), axis=1)[recent:]
         errors, noise = errors[recent:], model.residual.noise
         deviation = float(model.deviation(samples.q[-1]))
-        allowed = _GATE * noise * math.sqrt(errors.shape[1] / 3) + np.minimum(_ERROR_SLOPE * travel, 20 * deviation)
+        allowed = _GATE * noise * math.sqrt(errors.shape[1] / 3) + np.minimum(
+            _ERROR_SLOPE * travel, 20 * deviation
+        )
         keep = np.zeros(len(samples), dtype=bool)
         for row, error in enumerate(errors):
             if math.dist(error, level) < allowed[row]:
-                keep[row], level, self._agreed = True, level + 0.25 * (error - level), self._agreed + 1
+                keep[row], level, self._agreed = (
+                    True,
+                    level + 0.25 * (error - level),
+                    self._agreed + 1,
+                )
                 if self._agreed >= 3:
                     self.rejected += len(self._suspects)
                     self._suspects = []
@@ -97,7 +105,9 @@ class Screen:
         self.rejected += int((~agreeing).sum())
         self._recent = samples[agreeing][-_RECENT:]
         self._drift.clear()
-        return Screened(samples[agreeing], size if size > max(_SMALLEST_CHANGE, 4 * deviation) else 0.0)
+        return Screened(
+            samples[agreeing], size if size > max(_SMALLEST_CHANGE, 4 * deviation) else 0.0
+        )
 
     def _drifted(self, stamp: float, error: Array) -> float:
         """The least size of the mean error over each batch of the last half second."""

@@ -1,12 +1,14 @@
 """The settings of one arm, shared by its learner and its tracker."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from npml_ros.arrays import Array
 from npml_ros.errors import InputError
+from npml_ros.kinematics.urdf import Urdf
 from npml_ros.settings import Settings, setting
 
 LOWER, UPPER, SPEED, ACCELERATION = range(4)
@@ -30,7 +32,10 @@ class ArmSettings(Settings):
         (2.0,), "One value, or one for each joint.", low=1e-2, high=200
     )
     tool_speed: float = setting(
-        0.1, "Towards a target or a path's start, and along a path with no timing.", low=1e-3, high=2
+        0.1,
+        "Towards a target or a path's start, and along a path with no timing.",
+        low=1e-3,
+        high=2,
     )
     workspace_min: tuple[float, ...] = setting((), "A box for the tool, in the sensor's frame.")
     workspace_max: tuple[float, ...] = setting((), "The box's opposite corner.")
@@ -38,7 +43,22 @@ class ArmSettings(Settings):
 
     joint_topic: str = setting("/joint_states", "`sensor_msgs/JointState` from the driver.")
     tool_topic: str = setting("", "The measured tool. Without it the saved model alone is used.")
+    tool_type: str = setting(
+        "pose",
+        "`PoseStamped`, `PointStamped`, or TF, which a bridge then puts on `tool_topic`.",
+        choices=("pose", "point", "tf"),
+    )
+    sensor_frame: str = setting("", "With TF: the frame that the tool is measured in.")
+    marker_frame: str = setting("", "With TF: the measured frame on the tool.")
+    description_topic: str = setting(
+        "/robot_description", "The URDF, for limits, self-collision and drawing."
+    )
     command_topic: str = setting("", "Where the driver takes commands.")
+    command_type: str = setting(
+        "trajectory",
+        "A trajectory controller, a forward position or velocity controller, or `JointState`.",
+        choices=("trajectory", "position", "velocity", "joint_state"),
+    )
 
     explore_range: tuple[float, ...] = setting(
         (0.3,), "How far exploration takes a joint from its start.", low=0.01, high=10
@@ -46,6 +66,7 @@ class ArmSettings(Settings):
     explore_seconds: float = setting(10.0, "How long exploration lasts.", low=1, high=3600)
 
     model_file: str = setting("", "Loaded if it exists, and kept up to date.")
+    load_model: bool = setting(True, "False starts afresh, and replaces `model_file`.")
     learn: bool = setting(True, "False uses the saved model as it is.")
     use_orientation: bool = setting(False, "Learn and track orientation as well as position.")
     use_chain: bool = setting(True, "False learns a bare GP, for arms that no serial chain fits.")
@@ -53,7 +74,9 @@ class ArmSettings(Settings):
 
     joint_timeout: float = setting(0.1, "Older joint states are a fault.", low=0.01, high=2)
     tool_timeout: float = setting(0.25, "A marker lost for longer is a fault.", low=0.01, high=5)
-    learner_timeout: float = setting(1.0, "A learner silent for longer is a fault.", low=0.2, high=60)
+    learner_timeout: float = setting(
+        1.0, "A learner silent for longer is a fault.", low=0.2, high=60
+    )
     max_following_error: tuple[float, ...] = setting(
         (0.1,), "A joint farther from its command, lag aside, is a fault.", low=1e-3, high=1
     )
@@ -77,14 +100,22 @@ class ArmSettings(Settings):
                     raise InputError(f"{name} has {count} values, but there are {n} joints.")
         if len(self.lower_limits) != len(self.upper_limits):
             raise InputError("Give both lower_limits and upper_limits, or neither.")
-        for joint, lower, upper in zip(self.joints, self.lower_limits, self.upper_limits, strict=False):
+        for joint, lower, upper in zip(
+            self.joints, self.lower_limits, self.upper_limits, strict=False
+        ):
             if lower >= upper:
-                raise InputError(f"{joint}: the lower limit {lower} is not below the upper {upper}.")
+                raise InputError(
+                    f"{joint}: the lower limit {lower} is not below the upper {upper}."
+                )
             if 4 * math.tau < max(abs(lower), abs(upper)) < math.inf:
                 raise InputError(
                     f"{joint}: limits of {lower} to {upper} look like degrees or millimetres. "
                     "Give radians or metres, or .inf for a joint that turns without end."
                 )
+        if self.tool_type == "tf":
+            if not (self.sensor_frame and self.marker_frame):
+                raise InputError("With tool_type tf, set both sensor_frame and marker_frame.")
+            object.__setattr__(self, "tool_topic", self.tool_topic or "tool_pose")
         corners = self.workspace_min, self.workspace_max
         if any(corners) and not (
             len(corners[0]) == len(corners[1]) == 3 and np.less(*corners).all()
@@ -93,6 +124,19 @@ class ArmSettings(Settings):
                 "workspace_min and workspace_max each need x, y and z, the first below the second, "
                 f"but are {list(corners[0])} and {list(corners[1])}."
             )
+
+    def within(self, urdf: Urdf) -> Self:
+        """These settings, with every limit tightened to the robot description's."""
+        urdf.require(self.joints)
+        theirs = np.array(
+            [(j.lower, j.upper, j.speed) for j in map(urdf.joints.get, self.joints) if j]
+        )
+        lower = np.maximum(self.lower_limits or -math.inf, theirs[:, 0])
+        upper = np.minimum(self.upper_limits or math.inf, theirs[:, 1])
+        speed = np.minimum(self.max_joint_speed, theirs[:, 2])
+        return replace(
+            self, lower_limits=tuple(lower), upper_limits=tuple(upper), max_joint_speed=tuple(speed)
+        )
 
     def per_joint(self, values: tuple[float, ...]) -> Array:
         """A setting given once or for each joint, as (joints,)."""

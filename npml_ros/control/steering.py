@@ -93,7 +93,9 @@ def _next_pace(times: Array, profile: Array, progress: Array, dt: float) -> floa
     for passed in range(k + 1, last + 1):
         pace = min(pace, profile[passed, MOST_PACE])
     # Between knots, brake towards the next one.
-    braking = profile[last + 1, MOST_PACE] ** 2 + 2 * profile[last, PUSH] * (times[last + 1] - ahead)
+    braking = profile[last + 1, MOST_PACE] ** 2 + 2 * profile[last, PUSH] * (
+        times[last + 1] - ahead
+    )
     level = max(profile[last, MOST_PACE], profile[last + 1, MOST_PACE])
     return min(pace, level, math.sqrt(braking))
 

@@ -67,6 +67,8 @@ class Tracker:
     Attributes:
         reason: Why it is in this state, or why the last request was refused.
         obstruction: An optional self-collision check.
+        sending: Whether `step` gives commands.
+        learner_note: What the learner last said of itself.
     """
 
     def __init__(self, settings: ArmSettings, *, seed: int = 0) -> None:
@@ -79,18 +81,18 @@ class Tracker:
         self.lookout = Lookout(settings, self.watchdog, guard)
         self.drive = Drive(guard, self.lags)
         self.activity: Activity | None = None
-        self.deviation = math.nan
+        self.deviation, self.learner_note, self._turn = math.nan, "", 0
         self._queued: list[Motion] | None = None
         self._command = Command(guard.times, guard.points, guard.position, guard.velocity)
         self._references = History(12, keep=1024)
         self._rng = np.random.default_rng(seed)
-        self._enabled = self._sending = self._yielding = False
+        self._enabled = self.sending = self._yielding = False
         self._now = self._looked = self._doubted = self._moved = -math.inf
 
     def on_joints(self, now: float, stamp: float, names: Sequence[str], positions: Array) -> bool:
         """Take a joint state. Returns whether it was new and complete."""
         fresh = self.watchdog.on_joints(now, stamp, names, positions)
-        if fresh and self._sending:
+        if fresh and self.sending:
             self.lags.observe(self.watchdog.joints.stamp, self.watchdog.joints.q)
         return fresh
 
@@ -107,15 +109,15 @@ class Tracker:
             return
         if problem := self._input_problem(now):
             raise RefusedError(problem)
-        if self._yielding or (self._sending and self.state is State.FAULT):
+        if self._yielding or (self.sending and self.state is State.FAULT):
             raise RefusedError(f"still stopping after a fault: {self.reason}")
-        if not self._sending:
+        if not self.sending:
             if self.watchdog.joint_speed() > _AT_REST:
                 raise RefusedError("the arm is moving: let it come to rest first")
             self.guard.seed(self.watchdog.joints.q)
             self.lags.restart()
             self.watchdog.expect_motion_from_here()
-        self._enabled = self._sending = True
+        self._enabled = self.sending = True
         self._switch(State.HOLDING, None)
 
     def disable(self) -> None:
@@ -143,7 +145,9 @@ class Tracker:
         if self.lookout.clearance <= 0:
             raise RefusedError("the tool is outside the workspace box")
         explorer = Explorer(self.settings, home, self._rng)
-        self._switch(State.EXPLORING, Exploration(self.drive, explorer, self.lookout, self.planner, now))
+        self._switch(
+            State.EXPLORING, Exploration(self.drive, explorer, self.lookout, self.planner, now)
+        )
 
     def planner(self) -> Planner:
         """A planner from where the arm would come to rest. Give its motions to `follow`."""
@@ -154,9 +158,22 @@ class Tracker:
         start = guard.position + braking - self.lags.offset
         return Planner(self.settings, model, start, self.frame, self.obstruction)
 
-    def follow(self, motions: list[Motion]) -> None:
+    def await_plan(self) -> tuple[Planner, int]:
+        """Brake for a path that is planned elsewhere. Give the turn back to `follow` with it."""
+        planner = self.planner()
+        self.hold("planning")
+        return planner, self._turn
+
+    def note_refusal(self, reason: str) -> None:
+        """Show why a request was refused, unless a fault or a missing input has more to say."""
+        if self._enabled:
+            self.reason = f"refused: {reason}"
+
+    def follow(self, motions: list[Motion], turn: int | None = None) -> None:
         """Brake if need be, then run planned motions."""
         start = self.planner().start
+        if turn not in (None, self._turn):
+            raise RefusedError("the path was overtaken by a newer request while it was planned")
         if farthest(start, motions[0].joints.table[0, 0]) > 0.02:
             raise RefusedError("the arm has moved since this was planned")
         self._switch(State.TRACKING, None)
@@ -174,7 +191,9 @@ class Tracker:
         if pursuit:
             pursuit.retarget(now, stamp, goal)
         else:
-            self._switch(State.TRACKING, Pursuit(self.drive, self.settings.tool_speed, now, stamp, goal))
+            self._switch(
+                State.TRACKING, Pursuit(self.drive, self.settings.tool_speed, now, stamp, goal)
+            )
 
     @property
     def frame(self) -> str:
@@ -189,7 +208,7 @@ class Tracker:
         self._now = now
         if not 0 <= now - self._looked < looking.PERIOD - guard.period / 2:
             self._look(now)
-        if not self._sending:
+        if not self.sending:
             return None
         if not 0 < dt <= COAST:
             dt = self._recover_from_stall(dt)
@@ -207,7 +226,11 @@ class Tracker:
             if self.state is State.TRACKING:
                 self._references.append(now, drive.reference)
             if activity.finished:
-                self._switch(self.state if self._yielding else State.HOLDING, None, activity.failure or self.reason)
+                self._switch(
+                    self.state if self._yielding else State.HOLDING,
+                    None,
+                    activity.failure or self.reason,
+                )
                 self._yielding = False
         guard.advance(drive.wanted, dt)
         self.lags.commands.append(now, guard.position)
@@ -216,7 +239,7 @@ class Tracker:
         elif self._yielding:
             self._yield_to_arm()
         elif not 0 <= now - self._moved < _FAREWELL_SECONDS:
-            self._sending = False
+            self.sending = False
         return self._command
 
     def reference(self, now: float) -> Array | None:
@@ -233,6 +256,7 @@ class Tracker:
 
     def _switch(self, state: State, activity: Activity | None, reason: str = "") -> None:
         self.state, self.activity, self.reason, self._queued = state, activity, reason, None
+        self._turn += 1
         self._references.clear()
         self.lookout.begin_motion()
         self.drive.allowed_pace, self._doubted = 1.0, -math.inf
@@ -246,7 +270,7 @@ class Tracker:
         return self.watchdog.problem(now)
 
     def _recover_from_stall(self, dt: float) -> float:
-        """Carry on from where the driver's copy of the last command has got to, never catching up."""
+        """Carry on from where the driver has got to in the last command. Never catch up."""
         guard = self.guard
         before = float(np.abs(guard.velocity).max())
         travelled = guard.run_out(dt - guard.period if dt > 0 else math.inf)
@@ -266,7 +290,9 @@ class Tracker:
         planner = Planner(self.settings, None, self.guard.position.copy(), self.frame)
         ends = np.array([planner.start, self.watchdog.joints.q])
         self.lags.restart()
-        self.activity = Following(self.drive, [planner.joint_motion(np.zeros(2), ends)], settle=False)
+        self.activity = Following(
+            self.drive, [planner.joint_motion(np.zeros(2), ends)], settle=False
+        )
 
     def _look(self, now: float) -> None:
         """The checks that need not run at every step."""
@@ -277,12 +303,14 @@ class Tracker:
                 self.reason = self._input_problem(now)
                 self.state = State.STARTING if self.reason else State.DISABLED
             return
-        if problem := self.watchdog.stuck_problem(now, self.guard.position):
+        if problem := self.watchdog.stuck_problem(self.guard.position):
             self._fault_and_yield(problem)
         elif activity is None:
             return
         elif self.state is State.TRACKING and lookout.marker_left_behind:
-            self.fault("the marker is frozen or has come off: the arm moves, but the marker does not")
+            self.fault(
+                "the marker is frozen or has come off: the arm moves, but the marker does not"
+            )
         elif self.state is State.TRACKING and not lookout.model_fits:
             self.fault(
                 f"the tool is {1e3 * lookout.model_error:.0f} mm from where the model puts it. "
@@ -294,7 +322,11 @@ class Tracker:
     def _set_pace(self, now: float, activity: Activity) -> None:
         model, guard = self._trusted_model(), self.guard
         pace, hazard = self.lookout.allowed_pace(model, self.pace), "the workspace box"
-        if self.obstruction and guard.moving and (found := self.obstruction(guard.points[[1, 5, -1]])):
+        if (
+            self.obstruction
+            and guard.moving
+            and (found := self.obstruction(guard.points[[1, 5, -1]]))
+        ):
             pace, hazard = 0.0, f"a self-collision: {found[1]}"
         if pace == 0 and isinstance(activity, Exploration):
             activity.back_off()

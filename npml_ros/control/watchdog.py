@@ -42,6 +42,8 @@ class Watchdog:
     Attributes:
         past_joints: The recent joint states.
         sightings: The last three tool measurements, as (stamp, position).
+        learner_heard: When the learner last showed that it is alive.
+        driver_problem: Set by whoever can see that commands have nowhere to go.
     """
 
     def __init__(self, settings: ArmSettings) -> None:
@@ -53,6 +55,7 @@ class Watchdog:
         self.learner_heard = self._tool_heard = self._tool_changed = -math.inf
         self._frozen_from: Array | None = None
         self._frozen = False
+        self.driver_problem = ""
         self._most_gap = settings.per_joint(settings.max_following_error)
         self._stirred: tuple[Array, Array] | None = None
         self._stuck_since = math.inf
@@ -79,7 +82,9 @@ class Watchdog:
         elif farthest(self._frozen_from, self.joints.q) < _STIRRED / 10:
             self._tool_changed = now
         else:
-            self._frozen = self._frozen or farthest(self._frozen_from, self.joints.q) > _FROZEN_TRAVEL
+            self._frozen = (
+                self._frozen or farthest(self._frozen_from, self.joints.q) > _FROZEN_TRAVEL
+            )
         self.sightings.append((self.tool.stamp, position))
 
     def problem(self, now: float) -> str:
@@ -87,8 +92,8 @@ class Watchdog:
         settings = self.settings
         if not -1.0 < now - self.joints.stamp <= settings.joint_timeout:
             return self._joint_problem(now)
-        if not settings.tool_topic:
-            return ""
+        if self.driver_problem or not settings.tool_topic:
+            return self.driver_problem
         if not 0 <= now - self._tool_heard <= settings.tool_timeout:
             why = self.tool.complaint or f"nothing is arriving on {settings.tool_topic}"
             return f"the marker is {'lost' if self.sightings else 'not seen yet'}: {why}"
@@ -107,14 +112,16 @@ class Watchdog:
         """Whether a joint is too far from its delayed command."""
         if (j := _first_over(gap, self._most_gap)) < 0:
             return ""
-        return f"the arm is not following: {self.settings.joints[j]} is {abs(gap[j]):.3f} from its command"
+        joint = self.settings.joints[j]
+        return f"the arm is not following: {joint} is {abs(gap[j]):.3f} from its command"
 
     def expect_motion_from_here(self) -> None:
         """Forget earlier commands."""
         self._stirred = None
 
-    def stuck_problem(self, now: float, command: Array) -> str:
+    def stuck_problem(self, command: Array) -> str:
         """Whether commands are being ignored outright, however small they are."""
+        now = self.joints.stamp
         if self._stirred is None or farthest(self._stirred[0], self.joints.q) > _STIRRED:
             self._stirred, self._stuck_since = (self.joints.q.copy(), command.copy()), math.inf
         elif farthest(self._stirred[1], command) > _STUCK_TRAVEL:
@@ -128,5 +135,7 @@ class Watchdog:
 
     def _joint_problem(self, now: float) -> str:
         late = self.joints.older_than(now - self.settings.joint_timeout) or self.settings.joints
-        state = "waiting for joint states" if self.joints.stamp == -math.inf else "stale joint states"
+        state = (
+            "waiting for joint states" if self.joints.stamp == -math.inf else "stale joint states"
+        )
         return f"{state} on {self.settings.joint_topic}: {', '.join(late)}"

@@ -82,7 +82,9 @@ def _observe(
 
 
 @compiled
-def _delete_least_useful(factor: Array, root: Array, weights: Array, table: Array, size: int) -> None:
+def _delete_least_useful(
+    factor: Array, root: Array, weights: Array, table: Array, size: int
+) -> None:
     """Marginalise out the point with the least importance × α² / (Q + C)."""
     index, least, last = 0, math.inf, size - 1
     for i in range(size):
@@ -166,7 +168,7 @@ class OnlineGP:
         return gp
 
     def update(self, x: ArrayLike, y: ArrayLike, *, count: float = 1.0) -> None:
-        """Learn that the input (inputs,) gave the output (outputs,), as a mean of `count` trials."""
+        """Learn that the input (inputs,) gave the output (outputs,), averaged `count` times."""
         kernel = self.kernel
         x, y = checked(x, "x", kernel.inputs), checked(y, "y", len(self._weights))
         if not count > 0:
@@ -174,10 +176,9 @@ class OnlineGP:
         if self._decay < 1:
             self._table[_IMPORTANCE] *= self._decay
         embed(x, kernel.lengthscales, kernel.periodic, self._features)
-        self.size = _observe(
-            *(self._factor, self._root, self._weights, self._table, self.size),
-            *(x, self._features, y, self.noise**2 / count, kernel.variance, self.tolerance),
-        )
+        state = self._factor, self._root, self._weights, self._table, self.size
+        variances = self.noise**2 / count, kernel.variance
+        self.size = _observe(*state, x, self._features, y, *variances, self.tolerance)
         self._enforce_budget()
 
     def posterior(self) -> Posterior:

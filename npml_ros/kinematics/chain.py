@@ -39,7 +39,7 @@ class ChainPoses(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Chain:
-    """tool = origin + exp(ξ₁d₁)···exp(ξₙdₙ)·0, where d = coupling (q + backlash·direction - reference).
+    """tool = origin + exp(ξ₁d₁)···exp(ξₙdₙ)·0, d = coupling (q + backlash·direction - reference).
 
     Twists are taken about `origin`, so each v is that joint's Jacobian column at `reference`. Data
     near one pose fix v by linear regression and ω by curvature, which keeps fits well conditioned.
@@ -81,7 +81,9 @@ class Chain:
         parts = (self.origin, self.orientation, self.twists, self.reference, self.backlash)
         return np.concatenate(([self.joints], *parts, self.coupling), axis=None)
 
-    def poses(self, q: Array, direction: Array | None = None, *, derivatives: int = 0) -> ChainPoses:
+    def poses(
+        self, q: Array, direction: Array | None = None, *, derivatives: int = 0
+    ) -> ChainPoses:
         """Evaluate (n, joints) rows, with the `derivatives` of 3 (position) or 6 (pose) outputs."""
         rows = len(q)
         poses, first_link = np.empty((rows, 12)), np.empty((rows, 12))

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack
 
-from npml_ros.arrays import Array
+from npml_ros.arrays import Array, Indices
 from npml_ros.compiled import compiled
 from npml_ros.kinematics.chain import Chain, Kind
 from npml_ros.kinematics.samples import Samples, robust_noise
@@ -79,7 +79,7 @@ def in_frames(frames: Array, vectors: Array) -> Array:
 
 
 @compiled
-def _tangent_projector(twists: Array, kinds: Array, out: Array) -> None:
+def _tangent_projector(twists: Array, kinds: Indices, out: Array) -> None:
     """Remove from the identity `out` the directions in which a twist would leave its kind."""
     for i in range(len(kinds)):
         normals = np.zeros((2, 6))
@@ -100,7 +100,7 @@ def _tangent_projector(twists: Array, kinds: Array, out: Array) -> None:
 
 
 @compiled
-def _snap(twists: Array, kinds: Array) -> None:
+def _snap(twists: Array, kinds: Indices) -> None:
     for i in range(len(kinds)):
         spin, slide = vector_at(twists[i], 0), vector_at(twists[i], 3)
         if kinds[i] == _REVOLUTE:
@@ -112,7 +112,7 @@ def _snap(twists: Array, kinds: Array) -> None:
         put_vector(twists[i], 3, slide)
 
 
-def with_twists(chain: Chain, twists: Array, kinds: Array) -> Chain:
+def with_twists(chain: Chain, twists: Array, kinds: Indices) -> Chain:
     """The chain with these twists, each moved to the nearest one of its kind."""
     snapped = twists.copy()
     _snap(snapped, kinds)

@@ -74,7 +74,9 @@ def search_chains(
         yield fit
 
 
-def untangled(chain: Chain, descend: Callable[[Chain], ChainFit], rng: np.random.Generator) -> ChainFit:
+def untangled(
+    chain: Chain, descend: Callable[[Chain], ChainFit], rng: np.random.Generator
+) -> ChainFit:
     """Leave the local minima that data near one pose allow, as more data come.
 
     Such data fix each v, but may leave a ω pointing the wrong way, or a joint of the wrong kind.

@@ -47,7 +47,9 @@ def fit_model(
     bounds = np.outer([-np.inf, np.inf], np.ones(n)) if limits is None else limits
     terms, chain, noise = Terms.geometry_only(n), constant_chain(samples), 1e-3
     if use_chain:
-        minima = search_chains(samples.thinned(_SEARCH_ROWS), np.random.default_rng(seed), terms=terms)
+        minima = search_chains(
+            samples.thinned(_SEARCH_ROWS), np.random.default_rng(seed), terms=terms
+        )
         best = min(islice(minima, _STARTS), key=lambda fit: robust_noise(fit.errors))
         fit = fit_chain(best.chain, samples, terms=terms)
         chain, noise = fit.chain, robust_noise(fit.errors)

@@ -89,7 +89,13 @@ class ArmModel:
         from npml_ros.kinematics.fitting import fit_model
 
         return fit_model(
-            q, x, joint_names=joint_names, limits=limits, use_chain=use_chain, budget=budget, seed=seed
+            q,
+            x,
+            joint_names=joint_names,
+            limits=limits,
+            use_chain=use_chain,
+            budget=budget,
+            seed=seed,
         )
 
     @staticmethod
@@ -130,7 +136,7 @@ class ArmModel:
         return self._evaluate(q, direction, 6)[1]
 
     def uncertainty(self, q: ArrayLike) -> Array:
-        """The covariance of the predicted position, m², without sensor noise: (3, 3) or (n, 3, 3)."""
+        """The predicted position's covariance, m², without sensor noise: (3, 3) or (n, 3, 3)."""
         rows = self._rows(q, "q")
         result = self.residual.variance(rows)[:, None, None] * np.eye(3)
         for start in range(0, len(rows), _ROWS_PER_CHUNK):

@@ -129,7 +129,9 @@ def _assemble(header: dict[str, object], arrays: dict[str, Array]) -> ArmModel:
         )
     limits = checked(arrays["limits"], "limits", 2, n, finite=False)
     covariance, frame = take("covariance", 6 * n + 6, 6 * n + 6), str(header["frame"])
-    return ArmModel(chain, residual, covariance, names, limits, lever, latency, frame, until, evidence)
+    return ArmModel(
+        chain, residual, covariance, names, limits, lever, latency, frame, until, evidence
+    )
 
 
 def save_model(model: ArmModel, path: str | os.PathLike[str]) -> None:

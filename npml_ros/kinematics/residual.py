@@ -65,7 +65,9 @@ def prior_kernel(chain: Chain, periodic: Mask | None = None) -> Kernel:
     return Kernel(_BARE_AMPLITUDE if bare else _SAG, np.full(chain.joints, _LENGTHSCALE), periodic)
 
 
-def tuned(estimate: Estimate, samples: Samples, *, rows: int = 400, iterations: int = 30) -> Estimate:
+def tuned(
+    estimate: Estimate, samples: Samples, *, rows: int = 400, iterations: int = 30
+) -> Estimate:
     """The estimate with the kernel and noise that best explain the chain's residual."""
     some = samples.thinned(rows)
     kernel, noise = fit_hyperparameters(
@@ -80,7 +82,9 @@ def tuned(estimate: Estimate, samples: Samples, *, rows: int = 400, iterations: 
     return replace(estimate, kernel=kernel, noise=max(noise, MIN_NOISE))
 
 
-def _projection(estimate: Estimate, samples: Samples, budget: int, basis: Array | None) -> Projection:
+def _projection(
+    estimate: Estimate, samples: Samples, budget: int, basis: Array | None
+) -> Projection:
     return Projection(
         estimate.kernel,
         estimate.noise,

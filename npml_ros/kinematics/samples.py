@@ -71,7 +71,7 @@ class Samples:
         return self.q - latency * self.velocity
 
     def errors(self, position: Array, rotation: Array, lever: float) -> Array:
-        """Measured less predicted, (n, outputs) in m. A rotation error counts `lever` m a radian."""
+        """Measured less predicted, (n, outputs) in m. Rotation counts `lever` m a radian."""
         if self.rotation is None:
             return self.position - position
         turn = Rotation.from_matrix(self.rotation @ rotation.transpose(0, 2, 1)).as_rotvec()

@@ -36,7 +36,7 @@ FRAME_WIDTH = 19
 
 @compiled
 def walk(chain: Array, q: Array, direction: Array, frames: Array) -> tuple[Vector, Matrix]:
-    """Fill `frames` (n, FRAME_WIDTH), about the tool's reference position. Returns the tool pose."""
+    """Fill `frames` (n, FRAME_WIDTH), about the tool's reference position. Returns its pose."""
     n = len(q)
     reference, backlash, coupling = _TWISTS + 6 * n, _TWISTS + 7 * n, _TWISTS + 8 * n
     position, rotation = ZERO, IDENTITY

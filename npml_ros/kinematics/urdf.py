@@ -130,6 +130,12 @@ class Urdf:
             link = path[-1].parent
         return path[::-1]
 
+    def require(self, joints: Sequence[str]) -> None:
+        """Raise unless each name is one of its joints."""
+        if unknown := [name for name in joints if name not in self.joints]:
+            known = ", ".join(name for name, joint in self.joints.items() if joint.driven)
+            raise InputError(f"The URDF has no joint {unknown[0]}. It has: {known}.")
+
     def arm(self, joints: Sequence[str] | None = None, tip: str | None = None) -> list[Joint]:
         """The path from the root link to the tool.
 
@@ -142,9 +148,7 @@ class Urdf:
         paths = [self.path_to(joint.child) for joint in self.joints.values()]
         if joints is None:
             joints = self._arm_joints(paths)
-        if unknown := [name for name in joints if name not in self.joints]:
-            known = ", ".join(name for name, joint in self.joints.items() if joint.driven)
-            raise InputError(f"The URDF has no joint {unknown[0]}. It has: {known}.")
+        self.require(joints)
         matching = [path for path in paths if {j.name for j in path if j.driven} == set(joints)]
         if not matching:
             raise InputError(f"In the URDF, {', '.join(joints)} are not one whole serial chain.")
@@ -170,7 +174,7 @@ class Urdf:
 
 
 def chain_of(path: Sequence[Joint]) -> Chain:
-    """The chain along a path of joints, in the root link's frame. Its columns are the driven ones."""
+    """The chain along a path of joints, in the root link's frame. q holds the driven ones."""
     frame, axes = np.eye(4), []
     for joint in path:
         if joint.mimic or joint.type not in (*_MOVING, "fixed"):

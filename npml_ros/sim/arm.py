@@ -41,7 +41,9 @@ class SimulatedArm:
         marker: (3,), the marker's offset from the tool, in the tool's frame.
     """
 
-    def __init__(self, robot: Robot, scenario: Scenario, dt: float, rng: np.random.Generator) -> None:
+    def __init__(
+        self, robot: Robot, scenario: Scenario, dt: float, rng: np.random.Generator
+    ) -> None:
         self._lag, self._backlash, self._dt = scenario.arm_lag, scenario.backlash, dt
         path = [_misplaced(joint, scenario, rng) if joint.driven else joint for joint in robot.path]
         self._chain = chain_of(path)
@@ -50,19 +52,33 @@ class SimulatedArm:
         self._indices = [index for index, joint in enumerate(path) if joint.driven]
         self._rest = [0.0] * len(robot.joints)
         pybullet.setTimeStep(dt, physicsClientId=client)
-        pybullet.setPhysicsEngineParameter(numSolverIterations=200, solverResidualThreshold=1e-12, physicsClientId=client)
+        pybullet.setPhysicsEngineParameter(
+            numSolverIterations=200, solverResidualThreshold=1e-12, physicsClientId=client
+        )
         for index, value in zip(self._indices, robot.start, strict=True):
             pybullet.resetJointState(self.body, index, value, physicsClientId=client)
-            pybullet.changeDynamics(self.body, index, linearDamping=0, angularDamping=0, physicsClientId=client)
-        self.q, self._play, self.marker = robot.start.copy(), np.zeros(len(robot.joints)), np.zeros(3)
+            pybullet.changeDynamics(
+                self.body, index, linearDamping=0, angularDamping=0, physicsClientId=client
+            )
+        self.q, self._play, self.marker = (
+            robot.start.copy(),
+            np.zeros(len(robot.joints)),
+            np.zeros(3),
+        )
 
-        poses = rng.uniform(*robot.ranges, (_CALIBRATION_POSES, len(robot.joints)))
+        poses = rng.uniform(
+            robot.ranges[0], robot.ranges[1], (_CALIBRATION_POSES, len(robot.joints))
+        )
         with bullet.quietly():
             torques = np.array([self._gravity_torque(q) for q in poses])
         holding = np.abs(torques).max(axis=0)
         # A motor too weak to hold its own arm up means that the file's effort is a placeholder.
         efforts = np.array([joint.effort for joint in robot.joints])
-        efforts = np.where(np.isfinite(efforts) & (efforts > 1.2 * holding), efforts, 3 * holding + 0.5 * holding.max() + 1)
+        efforts = np.where(
+            np.isfinite(efforts) & (efforts > 1.2 * holding),
+            efforts,
+            3 * holding + 0.5 * holding.max() + 1,
+        )
         self._efforts = efforts.tolist()
         slides = np.array([joint.type == "prismatic" for joint in robot.joints])
         softness = rng.uniform(0.7, 1.3, len(efforts)) / efforts * ~slides
@@ -70,11 +86,19 @@ class SimulatedArm:
 
         def excess(scale: float) -> float:
             sagged = self._chain.poses(poses - scale * softness * torques).position
-            return float(np.sqrt(((sagged - nominal) ** 2).sum(axis=1).mean()) - scenario.nominal_error)
+            return float(
+                np.sqrt(((sagged - nominal) ** 2).sum(axis=1).mean()) - scenario.nominal_error
+            )
 
         # Link errors alone may miss by that much. Such an arm sags all the same.
         least, most = (share * scenario.nominal_error for share in (2.0, 8.0))
-        scale = least if excess(least) >= 0 else most if excess(most) <= 0 else brentq(excess, least, most)
+        scale = (
+            least
+            if excess(least) >= 0
+            else most
+            if excess(most) <= 0
+            else brentq(excess, least, most)
+        )
         self._compliance = scale * softness
 
     def step(self, command: Array) -> None:
@@ -93,7 +117,7 @@ class SimulatedArm:
             self._play = np.clip(self._play - (self.q - before), -self._backlash, self._backlash)
 
     def marker_pose(self, q: Array | None = None) -> tuple[Array, Array]:
-        """The true position (3,) and rotation (3, 3) in the base's frame: now, or at encoders `q`."""
+        """The true position (3,) and rotation (3, 3) in the base's frame, now or at `q`."""
         motors = self.q + self._play if q is None else q
         poses = self._chain.poses((motors - self._compliance * self._gravity_torque(motors))[None])
         return poses.position[0] + poses.rotation[0] @ self.marker, poses.rotation[0]
@@ -105,4 +129,8 @@ class SimulatedArm:
 
     def _gravity_torque(self, q: Array) -> Array:
         rest = self._rest
-        return np.array(pybullet.calculateInverseDynamics(self.body, q.tolist(), rest, rest, physicsClientId=self.client))
+        return np.array(
+            pybullet.calculateInverseDynamics(
+                self.body, q.tolist(), rest, rest, physicsClientId=self.client
+            )
+        )

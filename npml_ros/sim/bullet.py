@@ -39,7 +39,7 @@ def quietly() -> Iterator[None]:
 
 
 with quietly():
-    import pybullet
+    import pybullet as pybullet
 
 
 def connect(*, gui: bool) -> int:
@@ -84,7 +84,14 @@ def _link(source: Element | None, name: str, reach: Array, moves: bool) -> Eleme
     if not shapes and (moves or np.linalg.norm(reach) > _RADIUS):
         _stand_in_shape(link, reach)
     inertial = source.find("inertial")
-    if inertial is not None and min(numbers(inertial.find("mass"), "value", 0)[0], numbers(inertial.find("inertia"), "ixx", 0)[0]) > 0:
+    if (
+        inertial is not None
+        and min(
+            numbers(inertial.find("mass"), "value", 0)[0],
+            numbers(inertial.find("inertia"), "ixx", 0)[0],
+        )
+        > 0
+    ):
         link.append(copy.deepcopy(inertial))
         return link
     length = max(float(np.linalg.norm(reach)), 0.05)
@@ -111,8 +118,15 @@ def plain_urdf(urdf: Urdf, path: Sequence[Joint]) -> str:
         _place(element, joint.origin[:3, 3], joint.origin[:3, :3])
         if joint.driven:
             SubElement(element, "axis", xyz=_text(joint.axis))
-            values = {"lower": joint.lower, "upper": joint.upper, "effort": joint.effort, "velocity": joint.speed}
-            SubElement(element, "limit", {key: _text(np.clip(v, -1e3, 1e3)) for key, v in values.items()})
+            values = {
+                "lower": joint.lower,
+                "upper": joint.upper,
+                "effort": joint.effort,
+                "velocity": joint.speed,
+            }
+            SubElement(
+                element, "limit", {key: _text(np.clip(v, -1e3, 1e3)) for key, v in values.items()}
+            )
     return ElementTree.tostring(robot, encoding="unicode")
 
 
@@ -122,4 +136,6 @@ def load(client: int, description: str) -> int:
         file = Path(folder) / "arm.urdf"
         file.write_text(description, encoding="utf-8")
         flags = pybullet.URDF_USE_INERTIA_FROM_FILE
-        return int(pybullet.loadURDF(str(file), useFixedBase=True, flags=flags, physicsClientId=client))
+        return int(
+            pybullet.loadURDF(str(file), useFixedBase=True, flags=flags, physicsClientId=client)
+        )

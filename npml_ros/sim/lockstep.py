@@ -12,7 +12,8 @@ from npml_ros.kinematics.model import ArmModel
 from npml_ros.sim.scenario import Scenario
 from npml_ros.sim.scoring import Recorder
 from npml_ros.sim.sensor import FRAME
-from npml_ros.sim.world import RATE, World, demo_settings
+from npml_ros.sim.standard import demo_settings
+from npml_ros.sim.world import RATE, World
 
 FIT_SECONDS = {
     Work.NOTHING: (0.0, 0.0),
@@ -33,7 +34,9 @@ class Lockstep:
         command: The tracker's newest, or None.
     """
 
-    def __init__(self, scenario: Scenario, settings: ArmSettings | None = None, saved: ArmModel | None = None) -> None:
+    def __init__(
+        self, scenario: Scenario, settings: ArmSettings | None = None, saved: ArmModel | None = None
+    ) -> None:
         self.world = world = World(scenario)
         self.settings = settings = settings or demo_settings(world.robot)
         self.learner = Learner(settings, saved, seed=scenario.seed)
@@ -76,7 +79,9 @@ class Lockstep:
     def run(self, seconds: float, progress: Callable[[], None] | None = None) -> None:
         """Step until this much arm time has passed, or the tracker has faulted and stopped."""
         give_up = self.now + 5.0
-        while self.arm_time < seconds and not (self.tracker.state is State.FAULT and self.command is None):
+        while self.arm_time < seconds and not (
+            self.tracker.state is State.FAULT and self.command is None
+        ):
             self.step()
             if self.now > give_up and self.world.first_motion == math.inf:
                 return
@@ -92,7 +97,9 @@ class Lockstep:
     def deliver_tool(self) -> None:
         """The tool's topic."""
         message = self.now, self.now, FRAME, self.world.reading.tolist()
-        quaternion = self.world.sensor.quaternion().tolist() if self.settings.use_orientation else ()
+        quaternion = (
+            self.world.sensor.quaternion().tolist() if self.settings.use_orientation else ()
+        )
         self.tracker.watchdog.on_tool(*message)
         self.learner.pairing.on_tool(*message, quaternion)
 

@@ -49,7 +49,9 @@ class Robot:
         sideways = np.array([-outwards[1], outwards[0], 0.0]) / np.linalg.norm(outwards)
         spatial = len(ease) > 2 and ease[2] > 0.1 * ease[0]
         axes = np.array([sideways, [0.0, 0.0, 1.0]]) if spatial else directions[:, :2].T
-        return shape_path("eight", centre, axes, width=min(width, 0.75 * ease[1]), lap_seconds=lap_seconds)
+        return shape_path(
+            "eight", centre, axes, width=min(width, 0.75 * ease[1]), lap_seconds=lap_seconds
+        )
 
 
 def _reach(robot: Robot) -> Array:
@@ -87,7 +89,9 @@ def load_robot(name: str) -> Robot:
     joints, chain = [joint for joint in path if joint.driven], chain_of(path)
     limits = np.array([[joint.lower for joint in joints], [joint.upper for joint in joints]])
     if len(joints) < 2 or (limits[0] >= limits[1]).any():
-        raise InputError(f"{name} needs at least two joints, each with a lower limit below its upper.")
+        raise InputError(
+            f"{name} needs at least two joints, each with a lower limit below its upper."
+        )
     middle = np.where(np.isfinite(limits), limits, 0.0).mean(axis=0)
     ranges = np.clip(limits, middle - np.pi, middle + np.pi)
     start = np.array(_START_POSES[name.lower()], float) if built_in else _free_pose(chain, ranges)

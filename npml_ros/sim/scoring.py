@@ -62,7 +62,10 @@ class Run:
         """The figures of `metrics.json`. None where the run was too short to have one."""
         followed = np.isfinite(self.errors)
         scored = followed & (self.times > self.times[-1:].sum() - SCORED_SECONDS)
-        figures = dict.fromkeys(("rms_error_mm", "max_error_mm", "seconds_to_1mm", "nominal_rms_error_mm", "pace"), math.nan)
+        figures = dict.fromkeys(
+            ("rms_error_mm", "max_error_mm", "seconds_to_1mm", "nominal_rms_error_mm", "pace"),
+            math.nan,
+        )
         if scored.sum() > 1:
             settled = np.flatnonzero(np.append(True, ~(self.errors < 1e-3)))[-1]
             travelled = np.linalg.norm(np.diff(self.reference[scored], axis=0), axis=1).sum()
@@ -74,7 +77,9 @@ class Run:
                 "pace": travelled / np.ptp(self.times[scored]) / self.path_speed,
             }
         figures["seconds"] = self.times[-1:].sum()
-        return {name: round(float(v), 4) if math.isfinite(v) else None for name, v in figures.items()}
+        return {
+            name: round(float(v), 4) if math.isfinite(v) else None for name, v in figures.items()
+        }
 
 
 def _rms(values: Array) -> float:
@@ -103,7 +108,9 @@ class Recorder:
         """The RMS error lately, m, or NaN."""
         states = self._states
         rows = slice(max(states.size - int(seconds * RATE), 0), states.size)
-        errors = np.linalg.norm(states.values[rows, :3] - self._reference_at(states.times[rows]), axis=1)
+        errors = np.linalg.norm(
+            states.values[rows, :3] - self._reference_at(states.times[rows]), axis=1
+        )
         return _rms(errors[np.isfinite(errors)])
 
     def run(self) -> Run:
@@ -112,11 +119,20 @@ class Recorder:
         times, values = self._states.times[:size], self._states.values[:size]
         # Over ROS the last references are still on their way when the run ends.
         if size and 0 < times[-1] - self._references.newest < 0.5:
-            times, values = times[times <= self._references.newest], values[times <= self._references.newest]
+            times, values = (
+                times[times <= self._references.newest],
+                values[times <= self._references.newest],
+            )
         q, path = values[:, 6:], world.path
         length = np.linalg.norm(np.diff(path.positions, axis=0), axis=1).sum()
         return Run(
-            *(times - world.first_motion, q, values[:, :3], values[:, 3:6], self._reference_at(times)),
+            *(
+                times - world.first_motion,
+                q,
+                values[:, :3],
+                values[:, 3:6],
+                self._reference_at(times),
+            ),
             world.sensor.in_frame(world.robot.chain.poses(q).position),
             (world.sensor.rotation, world.sensor.translation),
             world.robot.names,

@@ -21,7 +21,9 @@ class Sensor:
         self.rotation = Rotation.from_quat(rng.normal(size=4)).as_matrix()
         self.translation = rng.uniform(-2, 2, 3)
         self._scenario, self._rng = scenario, rng
-        self._seen: deque[tuple[Array, Array]] = deque(maxlen=round(scenario.sensor_latency / dt) + 1)
+        self._seen: deque[tuple[Array, Array]] = deque(
+            maxlen=round(scenario.sensor_latency / dt) + 1
+        )
 
     def in_frame(self, positions: Array) -> Array:
         """(..., 3) from the base's frame to the sensor's, exactly."""
@@ -30,7 +32,9 @@ class Sensor:
     def measure(self, position: Array, rotation: Array) -> Array:
         """Show it the marker now, and get the position (3,) that it reports now."""
         self._seen.append((position, rotation))
-        reading = self.in_frame(self._seen[0][0]) + self._rng.normal(0, self._scenario.sensor_noise, 3)
+        reading = self.in_frame(self._seen[0][0]) + self._rng.normal(
+            0, self._scenario.sensor_noise, 3
+        )
         if self._rng.random() < self._scenario.outlier_share:
             reading += _OUTLIER_SIZE * random_direction(self._rng)
         return reading

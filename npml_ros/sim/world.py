@@ -2,38 +2,18 @@
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from npml_ros.arrays import Array
 from npml_ros.control.paths import ToolPath
-from npml_ros.control.settings import ArmSettings
 from npml_ros.sim.arm import SimulatedArm, random_direction
-from npml_ros.sim.robots import Robot, load_robot
+from npml_ros.sim.robots import load_robot
 from npml_ros.sim.scenario import Scenario
 from npml_ros.sim.sensor import FRAME, Sensor
 from npml_ros.sim.trajectory_controller import TrajectoryController
 
 RATE = 200.0
-_MOST_SPEED, _ACCELERATION = 2.0, 10.0
-
-
-def demo_settings(robot: Robot, **overrides: Any) -> ArmSettings:
-    """All that the demo's learner and tracker are told: the joints' names and limits."""
-    values = {
-        "joints": robot.names,
-        "lower_limits": [float(joint.lower) for joint in robot.joints],
-        "upper_limits": [float(joint.upper) for joint in robot.joints],
-        "max_joint_speed": [float(min(joint.speed, _MOST_SPEED)) for joint in robot.joints],
-        "max_joint_acceleration": _ACCELERATION,
-        "joint_topic": "joint_states",
-        "tool_topic": "tool_pose",
-        "command_topic": "joint_trajectory",
-        "explore_seconds": 2.2,
-        "autostart": True,
-    }
-    return ArmSettings.from_mapping(values | overrides)
 
 
 class World:
@@ -52,14 +32,18 @@ class World:
         self.sensor = Sensor(scenario, 1 / RATE, rng)
         self.controller = TrajectoryController(self.robot.names, self.robot.start)
         self.first_motion = math.inf
-        self._bump: Array | None = scenario.bump_size * random_direction(rng) if scenario.bump_at else None
+        self._bump: Array | None = (
+            scenario.bump_size * random_direction(rng) if scenario.bump_at else None
+        )
         self._centre = self.arm.marker_pose()[0]
         self.truth = self.reading = self.sensor.in_frame(self._centre)
 
     @property
     def path(self) -> ToolPath:
         """The task: a figure eight through the marker's starting point, in the sensor's frame."""
-        path = self.robot.figure_eight(self._centre, self.scenario.path_width, self.scenario.lap_seconds)
+        path = self.robot.figure_eight(
+            self._centre, self.scenario.path_width, self.scenario.lap_seconds
+        )
         return replace(path, positions=self.sensor.in_frame(path.positions), frame=FRAME)
 
     def step(self, now: float) -> None:
@@ -70,4 +54,7 @@ class World:
         if self._bump is not None and now >= self.first_motion + self.scenario.bump_at:
             self.arm.marker, self._bump = self._bump, None
         position, rotation = self.arm.marker_pose()
-        self.truth, self.reading = self.sensor.in_frame(position), self.sensor.measure(position, rotation)
+        self.truth, self.reading = (
+            self.sensor.in_frame(position),
+            self.sensor.measure(position, rotation),
+        )

@@ -1,0 +1,29 @@
+"""The `npml` command. Each command imports what it needs when it runs, so that help is instant."""
+
+import os
+import sys
+
+import typer
+
+from npml_ros.cli import arm, demos, models
+from npml_ros.errors import NpmlError
+
+app = typer.Typer(
+    help="Learn how a robot arm really moves, and make it track paths precisely.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for group in (demos, models, arm):
+    app.add_typer(group.app)
+
+
+def main() -> None:
+    """Run a command. An error that is the input's fault is one message, and exit status 1."""
+    # The matrices are small, and idle BLAS threads spin on the cores that control needs.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        app(prog_name="npml")
+    except NpmlError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,5 @@
+"""`python -m npml_ros.cli` is `npml`."""
+
+from npml_ros.cli import main
+
+main()

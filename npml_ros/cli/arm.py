@@ -1,0 +1,5 @@
+"""The commands for a real arm."""
+
+import typer
+
+app = typer.Typer()

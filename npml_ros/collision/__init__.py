@@ -1,0 +1,1 @@
+"""Self-collision distances from a URDF."""

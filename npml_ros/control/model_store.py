@@ -1,0 +1,49 @@
+"""Keeping `model_file` up to date without ever losing a model."""
+
+import math
+from itertools import count
+from pathlib import Path
+
+from npml_ros.control.learner import Learner
+from npml_ros.control.settings import ArmSettings
+from npml_ros.files import write_atomically
+from npml_ros.kinematics.model import ArmModel
+
+_SAVE_SECONDS = 5.0
+
+
+class ModelStore:
+    """A model that the learner gives up is kept beside its successor, as `NAME.1.npz` and so on."""
+
+    def __init__(self, settings: ArmSettings) -> None:
+        self._file = Path(settings.model_file).expanduser() if settings.model_file else None
+        self._load = settings.load_model
+        self._saved_at, self._samples, self._restarts = -math.inf, 0, 0
+
+    def load(self) -> ArmModel | None:
+        """The saved model, if there is one."""
+        return (
+            ArmModel.load(self._file) if self._file and self._load and self._file.exists() else None
+        )
+
+    def save_if_due(self, now: float, learner: Learner) -> None:
+        """Save a model that has learned something, at most every few seconds."""
+        if now - self._saved_at > _SAVE_SECONDS and learner.samples != self._samples:
+            self._saved_at = now
+            self.save(learner)
+
+    def save(self, learner: Learner) -> None:
+        """Save now, if there is anything new."""
+        file = self._file
+        if (
+            file is None
+            or learner.samples == self._samples
+            or not (model := learner.model_to_save())
+        ):
+            return
+        if learner.restarts != self._restarts and file.exists():
+            names = (file.with_suffix(f".{number}{file.suffix}") for number in count(1))
+            write_atomically(next(name for name in names if not name.exists()), file.read_bytes())
+        self._restarts = learner.restarts
+        model.save(file)
+        self._samples = learner.samples

@@ -1,0 +1,45 @@
+"""The figures that the tracker and the learner report about themselves."""
+
+import math
+
+import numpy as np
+
+from npml_ros.control.learner import Learner
+from npml_ros.control.tracker import Tracker
+
+
+def _figures(**values: float) -> dict[str, str]:
+    return {name: f"{value:.4g}" for name, value in values.items() if math.isfinite(value)}
+
+
+def tracker_status(tracker: Tracker) -> dict[str, str]:
+    """The reason for its state, then whichever figures are known."""
+    model, lookout = tracker.model, tracker.lookout
+    fit = "none" if model is None else "ready" if lookout.model_fits else "does not fit"
+    words = {"reason": tracker.reason, "model": fit, "learner": tracker.learner_note}
+    return (
+        words
+        | {"frame": tracker.frame}
+        | _figures(
+            pace=tracker.pace,
+            lag_ms=1e3 * float(tracker.lags.lag.mean()),
+            latency_ms=1e3 * model.latency if model else math.nan,
+            model_error_mm=1e3 * lookout.model_error,
+            uncertainty_mm=1e3 * tracker.deviation,
+            following_error=float(np.abs(tracker.lags.gap).max()),
+            box_clearance_m=lookout.clearance,
+        )
+    )
+
+
+def learner_status(learner: Learner) -> dict[str, str]:
+    """What it has seen, and what it has made of that."""
+    model = learner.model
+    counts = {
+        "samples": learner.samples,
+        "outliers": learner.screen.rejected,
+        "changes": learner.changes,
+        "basis_points": len(model.residual.basis) if model else 0,
+    }
+    noise = _figures(noise_mm=1e3 * model.residual.noise) if model else {}
+    return {name: str(count) for name, count in counts.items()} | noise

@@ -1,0 +1,75 @@
+"""Compiling every hot loop on a toy arm, so that no pause falls where a real one is moving."""
+
+from itertools import islice
+
+import numpy as np
+
+from npml_ros.control.memory import Memory
+from npml_ros.control.pairing import Pairing
+from npml_ros.control.paths import ToolPath
+from npml_ros.control.settings import ArmSettings
+from npml_ros.control.tracker import Tracker
+from npml_ros.gp import OnlineGP, Projection
+from npml_ros.kinematics.chain import Chain
+from npml_ros.kinematics.chain_fit import Terms
+from npml_ros.kinematics.chain_search import search_chains
+from npml_ros.kinematics.model import ArmModel
+from npml_ros.kinematics.residual import prior_kernel
+from npml_ros.kinematics.samples import Samples
+
+_JOINTS = ("x", "y", "z")
+
+
+def _toy_model() -> ArmModel:
+    slides = np.hstack((np.zeros((3, 3)), np.eye(3)))
+    chain = Chain(
+        slides, np.ones(3, int), np.zeros(3), np.ones(3), np.eye(3), np.zeros(3), np.eye(3)
+    )
+    residual = Projection(prior_kernel(chain), 1e-4, np.eye(3)).condition(np.zeros((3, 3)))
+    return ArmModel(
+        chain, residual, np.zeros((24, 24)), _JOINTS, np.outer([-1, 1.0], np.ones(3)), 0.3
+    )
+
+
+def warm_up_tracker() -> None:
+    """Take about half a minute the first time, and a moment from then on."""
+    settings = ArmSettings(
+        joints=_JOINTS,
+        lower_limits=(-1.0,) * 3,
+        upper_limits=(1.0,) * 3,
+        workspace_min=(0.0,) * 3,
+        workspace_max=(2.0,) * 3,
+        tool_topic="tool",
+    )
+    tracker = Tracker(settings)
+    tracker.on_model(_toy_model())
+    target = ToolPath(np.zeros(1), np.full((1, 3), 1.01))
+    for step in range(1, 30):
+        now = tracker.watchdog.learner_heard = step / 100
+        tracker.on_joints(now, now, _JOINTS, tracker.guard.position.copy())
+        tracker.watchdog.on_tool(now, now, "", (1 + tracker.guard.position).tolist())
+        tracker.enable(now)
+        if step == 5:
+            tracker.follow(tracker.planner().tool_path(target))
+        elif step > 20:
+            tracker.go_to(now, target)
+        tracker.step(now)
+        tracker.reference(now)
+    tracker.guard.run_out(0.01)
+
+
+def warm_up_learner() -> None:
+    """Likewise."""
+    model, rng = _toy_model(), np.random.default_rng(0)
+    pairing = Pairing(_JOINTS, with_orientation=False)
+    pairing.on_joints(1.0, 1.0, _JOINTS, np.zeros(3))
+    pairing.pair(pairing.take(0.0), 0.0)
+    q = rng.normal(size=(12, 3))
+    samples = Samples.visited(q, model.predict(q))
+    list(islice(search_chains(samples, rng, terms=Terms.geometry_only(3)), 1))
+    gp = OnlineGP.resume(model.residual, budget=2)
+    gp.update(q[0], np.zeros(3))
+    gp.posterior().variance(q)
+    memory = Memory()
+    memory.add(samples)
+    memory.recall(model)

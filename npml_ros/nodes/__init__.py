@@ -1,0 +1,1 @@
+"""The ROS 2 nodes, and the ways to start them. Nothing else imports ROS."""

@@ -1,0 +1,78 @@
+"""The learner node. It is its own process, so that fitting never delays control."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from diagnostic_msgs.msg import DiagnosticStatus
+from std_msgs.msg import UInt8MultiArray
+
+from npml_ros.control.learner import PERIOD, Learner
+from npml_ros.control.model_store import ModelStore
+from npml_ros.control.settings import ArmSettings
+from npml_ros.control.status import learner_status
+from npml_ros.control.warm_up import warm_up_learner
+from npml_ros.errors import NpmlError
+from npml_ros.nodes import messages
+from npml_ros.nodes.runtime import LATCHED, NpmlNode, run_node
+
+_HEARTBEAT_SECONDS = 0.1
+_LONGEST_FIT_SECONDS = 10.0
+
+
+class LearnerNode(NpmlNode):
+    """Converts messages for a `Learner`."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__("learner", **options)
+        settings = self.read_settings(ArmSettings)
+        self._store = ModelStore(settings)
+        self.learner = learner = Learner(settings, self._store.load())
+        warm_up_learner()
+        self._models = self.create_publisher(UInt8MultiArray, "model", LATCHED)
+        self._status = self.create_publisher(DiagnosticStatus, "learner_status", 10)
+        # Deep queues keep what arrives during a fit.
+        messages.subscribe_to_arm(
+            self, settings, learner.pairing.on_joints, learner.pairing.on_tool, depth=2000
+        )
+        self.timer = self.create_timer(PERIOD, self.update)
+        self._updated, self._ending = time.monotonic(), threading.Event()
+        self._heart = threading.Thread(target=self._beat, daemon=True)
+        self._heart.start()
+
+    def update(self) -> None:
+        """Learn, publish and, now and then, save."""
+        self._updated, now = time.monotonic(), self.now()
+        if (model := self.learner.update(now)) is not None:
+            self._models.publish(messages.model_message(model))
+        try:
+            self._store.save_if_due(self._updated, self.learner)
+        except NpmlError as error:
+            self.get_logger().error(f"The model is not being saved. {error}")
+
+    def wind_down(self, spin_once: Callable[[], None]) -> None:
+        """Save the model."""
+        self._ending.set()
+        self._heart.join()
+        self._store.save(self.learner)
+
+    def _beat(self) -> None:
+        """From a thread, so that a long fit does not look like death. A hang still does."""
+        while not self._ending.wait(_HEARTBEAT_SECONDS):
+            if time.monotonic() - self._updated < _LONGEST_FIT_SECONDS:
+                name, learner = self.get_fully_qualified_name(), self.learner
+                self._status.publish(
+                    messages.status_message(
+                        name, DiagnosticStatus.OK, learner.note, learner_status(learner)
+                    )
+                )
+
+
+def main() -> None:
+    """Run the node."""
+    run_node(LearnerNode)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,113 @@
+"""Commands in the form that each kind of driver takes."""
+
+import array
+from typing import Any
+
+import numpy as np
+from rcl_interfaces.srv import GetParameters
+from sensor_msgs.msg import JointState
+from std_msgs.msg import Float64MultiArray
+from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
+
+from npml_ros.control.settings import ArmSettings
+from npml_ros.control.tracker import Command
+from npml_ros.errors import InputError
+from npml_ros.nodes.messages import set_seconds
+from npml_ros.nodes.runtime import NpmlNode
+
+_ASK_AGAIN_SECONDS = 2.0
+
+
+class Output:
+    """Publishes one reused message, reliably."""
+
+    def __init__(self, node: NpmlNode, settings: ArmSettings, message: Any) -> None:
+        self._node, self._joints, self._message = node, list(settings.joints), message
+        self._publisher = node.create_publisher(type(message), settings.command_topic, 1)
+
+    def send(self, now: float, command: Command) -> None:
+        """Publish a command."""
+        self._fill(now, command)
+        self._publisher.publish(self._message)
+
+    def problem(self) -> str:
+        """Why commands would go nowhere, or nothing."""
+        if self._publisher.get_subscription_count():
+            return ""
+        kind = type(self._message).__name__
+        return f"no controller takes {kind} on {self._publisher.topic_name}"
+
+    def _fill(self, now: float, command: Command) -> None:
+        raise NotImplementedError
+
+
+class TrajectoryOutput(Output):
+    """Positions only, ending at rest. The stamp stays zero, which is safe across clocks."""
+
+    def __init__(self, node: NpmlNode, settings: ArmSettings) -> None:
+        super().__init__(node, settings, JointTrajectory(joint_names=list(settings.joints)))
+
+    def _fill(self, now: float, command: Command) -> None:
+        points = self._message.points
+        while len(points) < len(command.times):
+            points.append(JointTrajectoryPoint())
+        for point, time, row in zip(points, command.times.tolist(), command.points, strict=True):
+            point.positions = array.array("d", row.tobytes())
+            set_seconds(point.time_from_start, time)
+
+
+class JointStateOutput(Output):
+    """For Isaac Sim and topic-based hardware."""
+
+    def __init__(self, node: NpmlNode, settings: ArmSettings) -> None:
+        super().__init__(node, settings, JointState(name=list(settings.joints)))
+
+    def _fill(self, now: float, command: Command) -> None:
+        set_seconds(self._message.header.stamp, now)
+        self._message.position = array.array("d", command.points[0].tobytes())
+
+
+class ForwardOutput(Output):
+    """A forward controller's message has no names, so its `joints` parameter gives the order."""
+
+    def __init__(self, node: NpmlNode, settings: ArmSettings) -> None:
+        super().__init__(node, settings, Float64MultiArray())
+        self._velocities = settings.command_type == "velocity"
+        self._controller = self._publisher.topic_name.rpartition("/")[0]
+        self._client = node.create_client(GetParameters, f"{self._controller}/get_parameters")
+        self._order = np.arange(len(self._joints))
+        self._unanswered = f"waiting for {self._controller} to tell the order of its joints"
+        self._mismatch, self._asked = self._unanswered, -np.inf
+
+    def problem(self) -> str:
+        """See `Output`."""
+        overdue = abs(self._node.now() - self._asked) > _ASK_AGAIN_SECONDS
+        if absent := super().problem():
+            self._mismatch = self._unanswered  # it may come back with other joints
+        elif self._mismatch and overdue and self._client.service_is_ready():
+            self._asked = self._node.now()
+            request = GetParameters.Request(names=["joints"])
+            self._client.call_async(request).add_done_callback(self._on_joints)
+        return absent or self._mismatch
+
+    def _on_joints(self, future: Any) -> None:
+        theirs = [name for value in future.result().values for name in value.string_array_value]
+        if sorted(theirs) == sorted(self._joints):
+            self._order, self._mismatch = (
+                np.array([self._joints.index(name) for name in theirs]),
+                "",
+            )
+        else:
+            self._mismatch = f"{self._controller} drives {theirs}, but joints is {self._joints}"
+
+    def _fill(self, now: float, command: Command) -> None:
+        values = command.velocity if self._velocities else command.points[0]
+        self._message.data = array.array("d", values[self._order].tobytes())
+
+
+def make_output(node: NpmlNode, settings: ArmSettings) -> Output:
+    """The output that `command_type` names."""
+    if not settings.command_topic:
+        raise InputError("command_topic is not set. `npml doctor` lists the controllers' topics.")
+    kinds = {"trajectory": TrajectoryOutput, "joint_state": JointStateOutput}
+    return kinds.get(settings.command_type, ForwardOutput)(node, settings)

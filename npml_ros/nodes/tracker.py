@@ -1,0 +1,141 @@
+"""The tracker node: steps on each joint state, and on a timer when they stop coming."""
+
+import math
+import sys
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import rclpy
+from diagnostic_msgs.msg import DiagnosticStatus
+from geometry_msgs.msg import PoseStamped
+from nav_msgs.msg import Path
+from scipy.spatial.transform import Rotation
+from std_msgs.msg import UInt8MultiArray
+
+from npml_ros.arrays import Array
+from npml_ros.control.routine import Routine
+from npml_ros.control.settings import ArmSettings
+from npml_ros.control.status import tracker_status
+from npml_ros.control.tracker import State, Tracker
+from npml_ros.control.warm_up import warm_up_tracker
+from npml_ros.errors import NpmlError
+from npml_ros.nodes import messages
+from npml_ros.nodes.description import Description
+from npml_ros.nodes.outputs import make_output
+from npml_ros.nodes.requests import Requests
+from npml_ros.nodes.runtime import LATCHED, NpmlNode, run_node
+
+_BACKSTOP_SECONDS, _STATUS_SECONDS = 0.01, 0.05
+_LEVELS = {State.FAULT: DiagnosticStatus.ERROR, State.STARTING: DiagnosticStatus.WARN}
+
+
+class TrackerNode(NpmlNode):
+    """Converts messages for a `Tracker`."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__("tracker", **options)
+        settings = self.read_settings(ArmSettings)
+        self._status = self.create_publisher(DiagnosticStatus, "status", 10)
+        self._publish_status(State.STARTING, {"reason": "compiling"})
+        warm_up_tracker()
+        description = Description(self, settings)
+        while not (settings.lower_limits or description.urdf):
+            reason = f"waiting for joint limits on {settings.description_topic}, or set them"
+            self._publish_status(State.STARTING, {"reason": reason})
+            rclpy.spin_once(self, timeout_sec=_STATUS_SECONDS)
+        self.settings = settings = description.completed(settings)
+        self.tracker = tracker = Tracker(settings)
+        self._output, self._routine = make_output(self, settings), Routine(tracker)
+        self._requests = Requests(self, tracker)
+        self._reference = PoseStamped()
+        self._references = self.create_publisher(PoseStamped, "reference", 50)
+        self._due = self._reported = -math.inf
+        self._logged = State.STARTING
+        tracker.watchdog.driver_problem = self._output.problem()
+        messages.subscribe_to_arm(self, settings, self._on_joints, self._on_tool, depth=5)
+        self.create_subscription(UInt8MultiArray, "model", self._on_model, LATCHED)
+        self.create_subscription(DiagnosticStatus, "learner_status", self._on_learner, 1)
+        if settings.autostart:
+            self.create_subscription(Path, "routine", self._on_routine, LATCHED)
+        self._backstop = self.create_timer(_BACKSTOP_SECONDS, lambda: self._step(self.now()))
+
+    def wind_down(self, spin_once: Callable[[], None]) -> None:
+        """Brake first: a velocity controller would otherwise keep its last speed."""
+        self._requests.close()
+        deadline = time.monotonic() + 10
+        while self.tracker.sending and time.monotonic() < deadline:
+            self.tracker.disable()
+            spin_once()
+
+    def _on_joints(self, now: float, stamp: float, names: Sequence[str], positions: Array) -> None:
+        period = self.tracker.guard.period
+        if (
+            self.tracker.on_joints(now, stamp, names, positions)
+            and not period / 2 < self._due - now < 1
+        ):
+            self._due = min(max(self._due, now - period / 2), now + period / 2) + period
+            self._backstop.reset()
+            self._step(now)
+
+    def _on_tool(
+        self, now: float, stamp: float, frame: str, position: Sequence[float], _: object
+    ) -> None:
+        self.tracker.watchdog.on_tool(now, stamp, frame, position)
+
+    def _on_model(self, message: UInt8MultiArray) -> None:
+        try:
+            self.tracker.on_model(messages.model_of(message))
+        except NpmlError as error:
+            self.get_logger().error(f"Keeping the old model: {error}", throttle_duration_sec=5.0)
+
+    def _on_learner(self, status: DiagnosticStatus) -> None:
+        self.tracker.watchdog.learner_heard, self.tracker.learner_note = self.now(), status.message
+
+    def _on_routine(self, message: Path) -> None:
+        self._routine.path = messages.tool_path_of(message.poses, message.header.frame_id)
+
+    def _step(self, now: float) -> None:
+        tracker = self.tracker
+        self._requests.poll()
+        self._routine.step(now)
+        if (command := tracker.step(now)) is not None:
+            self._output.send(now, command)
+        if (pose := tracker.reference(now)) is not None:
+            turn = (
+                Rotation.from_matrix(pose[3:].reshape(3, 3)).as_quat()
+                if self.settings.use_orientation
+                else None
+            )
+            self._reference.header.frame_id = tracker.frame
+            messages.set_seconds(self._reference.header.stamp, now)
+            messages.set_pose(self._reference.pose, pose[:3], turn)
+            self._references.publish(self._reference)
+        if tracker.state is not self._logged or not 0 <= now - self._reported < _STATUS_SECONDS:
+            self._report(now)
+
+    def _report(self, now: float) -> None:
+        tracker, requests = self.tracker, self._requests
+        tracker.watchdog.driver_problem = self._output.problem()
+        values = tracker_status(tracker) | {
+            "requests": str(requests.answered),
+            "refusal": requests.refusal,
+        }
+        self._publish_status(tracker.state, values)
+        if tracker.state is State.FAULT and self._logged is not State.FAULT:
+            self.get_logger().error(f"Fault: {tracker.reason}")
+        self._reported, self._logged = now, tracker.state
+
+    def _publish_status(self, state: State, values: dict[str, str]) -> None:
+        name, level = self.get_fully_qualified_name(), _LEVELS.get(state, DiagnosticStatus.OK)
+        self._status.publish(messages.status_message(name, level, state.value, values))
+
+
+def main() -> None:
+    """Run the node."""
+    sys.setswitchinterval(2e-4)  # the planning thread must hand back the interpreter promptly
+    run_node(TrackerNode)
+
+
+if __name__ == "__main__":
+    main()

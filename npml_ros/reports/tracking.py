@@ -1,0 +1,105 @@
+"""The report of a simulated tracking run."""
+
+from dataclasses import fields
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from npml_ros.reports.page import BLUE, GREY, INK, ORANGE, Page
+from npml_ros.sim.scenario import Scenario
+from npml_ros.sim.scoring import SCORED_SECONDS, Run
+
+_MOST_POINTS = 8000
+
+
+def _draw_path(axes: Axes, run: Run) -> None:
+    rows = np.isfinite(run.errors) & (run.times > run.times[-1] - SCORED_SECONDS)
+    centre = run.reference[rows].mean(axis=0)
+    plane = np.linalg.svd(run.reference[rows] - centre, full_matrices=False)[2][:2]
+    untaught = run.reference + run.truth - run.nominal
+    for positions, style in (
+        (untaught, {"color": ORANGE, "linewidth": 1.5, "label": "trusting the URDF"}),
+        (run.truth, {"color": BLUE, "linewidth": 3.0, "label": "actual, learned model"}),
+        (
+            run.reference,
+            {"color": INK, "linewidth": 1.0, "linestyle": (0, (4, 4)), "label": "wanted"},
+        ),
+    ):
+        flat = 1e3 * (positions[rows] - centre) @ plane.T
+        # One lap, or the dashes of the next would fill its gaps.
+        lap = slice(-2000, None) if positions is run.reference else slice(None)
+        axes.plot(flat[lap, 0], flat[lap, 1], **style)  # type: ignore[arg-type]
+    axes.set(xlabel="along the path's plane, mm", ylabel="across it, mm", title="The tool's path")
+    axes.set_aspect("equal", adjustable="datalim")
+    axes.legend(loc="upper center", frameon=False, ncols=3, fontsize=8, columnspacing=1)
+
+
+def _draw_errors(axes: Axes, run: Run) -> None:
+    rows = slice(None, None, 1 + len(run.times) // _MOST_POINTS)
+    axes.semilogy(
+        run.times[rows], 1e3 * run.nominal_errors[rows], color=ORANGE, label="trusting the URDF"
+    )
+    axes.semilogy(
+        run.times[rows], 1e3 * run.errors[rows], color=BLUE, linewidth=1, label="learned model"
+    )
+    explored = run.path_began if np.isfinite(run.path_began) else run.times[-1]
+    axes.axvspan(run.times[0], explored, color=GREY, alpha=0.2, linewidth=0, label="exploring")
+    axes.set(
+        xlabel="time from the first motion, s", ylabel="mm", title="True error", ylim=(0.005, 300)
+    )
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.margins(x=0)
+    axes.grid(alpha=0.3)
+    axes.legend(loc="upper center", frameon=False, ncols=3, fontsize=8, columnspacing=1)
+
+
+def tracking_figure(run: Run) -> Figure:
+    """The wanted against the actual path, beside the error over time."""
+    figure = Figure(figsize=(10.5, 3.9), layout="constrained")
+    if np.isfinite(run.errors).sum() > 2:
+        left, right = figure.subplots(1, 2)
+        _draw_path(left, run)
+    else:
+        right = figure.subplots()
+    _draw_errors(right, run)
+    return figure
+
+
+def write_tracking_report(run: Run, scenario: Scenario, how: str, path: Path) -> None:
+    """Write `report.html`. `how` says whether it ran over ROS or in lock-step."""
+    metrics = run.metrics()
+
+    def shown(name: str, form: str) -> str:
+        return "none" if metrics[name] is None else form.format(metrics[name])
+
+    page = Page(f"{Path(scenario.robot).stem}: a figure eight on a learned model")
+    page.paragraph(
+        f"Simulated {how}, for {shown('seconds', '{:.1f} s')}. The learner and the tracker "
+        "knew only the joints' names and limits. Errors are of the true tool position, "
+        f"over the last {SCORED_SECONDS:.0f} s."
+    )
+    page.tiles(
+        [
+            (shown("rms_error_mm", "{:.2f} mm"), "RMS error"),
+            (shown("max_error_mm", "{:.2f} mm"), "largest error"),
+            (shown("nominal_rms_error_mm", "{:.1f} mm"), "RMS error trusting the URDF"),
+            (shown("seconds_to_1mm", "{:.1f} s"), "from first motion to under 1 mm"),
+        ]
+    )
+    page.figure(tracking_figure(run), "Wanted and actual path, and the error over time")
+    page.paragraph(
+        "“Trusting the URDF” is how far the true tool is from where the URDF puts it, "
+        "with the sensor's frame known exactly and lag left out. "
+        f"The path ran at {shown('pace', '{:.0%}')} of its nominal pace."
+    )
+    hidden = [field for field in fields(Scenario) if field.name not in ("robot", "gui")]
+    page.heading("The simulated world (metres and seconds)").table(
+        ("Setting", "Value", "Meaning"),
+        [
+            (field.name, f"{getattr(scenario, field.name):g}", field.metadata["doc"])
+            for field in hidden
+        ],
+    )
+    page.write(path)

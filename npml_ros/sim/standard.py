@@ -1,0 +1,28 @@
+"""The standard case's settings for the learner and the tracker."""
+
+from typing import Any
+
+from npml_ros.control.settings import ArmSettings
+from npml_ros.sim.robots import Robot
+
+DEMO_SECONDS = 33.0
+"""Exploration and three laps."""
+_MOST_SPEED, _ACCELERATION = 2.0, 10.0
+
+
+def demo_settings(robot: Robot, **overrides: Any) -> ArmSettings:
+    """All that the demo's learner and tracker are told: the joints' names and limits."""
+    values = {
+        "joints": robot.names,
+        "lower_limits": [float(joint.lower) for joint in robot.joints],
+        "upper_limits": [float(joint.upper) for joint in robot.joints],
+        "max_joint_speed": [float(min(joint.speed, _MOST_SPEED)) for joint in robot.joints],
+        "max_joint_acceleration": _ACCELERATION,
+        "joint_topic": "joint_states",
+        "tool_topic": "tool_pose",
+        "command_topic": "joint_trajectory",
+        "description_topic": "robot_description",
+        "explore_seconds": 2.2,
+        "autostart": True,
+    }
+    return ArmSettings.from_mapping(values | overrides)

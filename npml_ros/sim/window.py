@@ -1,0 +1,41 @@
+"""The PyBullet window: the wanted path, and the marker's trail."""
+
+from collections import deque
+
+import numpy as np
+
+from npml_ros.sim.bullet import pybullet
+from npml_ros.sim.world import World
+
+_TRAIL = 100
+
+
+class Window:
+    """Call `draw` about ten times a second."""
+
+    def __init__(self, world: World) -> None:
+        self._arm, self._client = world.arm, world.arm.client
+        self._trail: deque[list[float]] = deque(maxlen=_TRAIL)
+        self._drawn = -1
+        path = (world.path.positions - world.sensor.translation) @ world.sensor.rotation
+        pybullet.configureDebugVisualizer(pybullet.COV_ENABLE_GUI, 0, physicsClientId=self._client)
+        facing = np.degrees(np.arctan2(path[0, 1], path[0, 0])) + 50
+        distance = 1.6 * float(np.linalg.norm(path[0]))
+        pybullet.resetDebugVisualizerCamera(
+            distance, facing, -15, path[0] * [0.6, 0.6, 0.8], physicsClientId=self._client
+        )
+        pybullet.addUserDebugPoints(
+            path.tolist(), [[0, 0, 0]] * len(path), 2, physicsClientId=self._client
+        )
+
+    def draw(self) -> None:
+        """Extend the trail."""
+        self._trail.append(self._arm.marker_pose()[0].tolist())
+        colours = [[0.9, 0.3, 0.05]] * len(self._trail)
+        self._drawn = pybullet.addUserDebugPoints(
+            list(self._trail),
+            colours,
+            5,
+            replaceItemUniqueId=self._drawn,
+            physicsClientId=self._client,
+        )
