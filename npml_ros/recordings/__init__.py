@@ -1,0 +1,1 @@
+"""Reading what users record: tables and bags."""

@@ -1,0 +1,85 @@
+"""The table reader, through the tool path that it gives."""
+
+import numpy as np
+import pytest
+
+from npml_ros.errors import InputError
+from npml_ros.recordings.tool_path import read_tool_path
+
+POINTS = [[0.5, -0.25, 1.2345], [0.625, 0.0, 1.5]]
+
+
+def read(tmp_path, text, **options):
+    file = tmp_path / "path.csv"
+    file.write_bytes(text if isinstance(text, bytes) else text.encode())
+    return read_tool_path(file, **options)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x,y,z\n0.5,-0.25,1.2345\n0.625,0,1.5",
+        "0.5,-0.25,1.2345\n0.625,0,1.5\n",
+        "# x y z\n 0.5  -0.25 1.2345\n0.625 0 1.5\n",
+        "\ufeffRun 3;;\r\n;;\r\nX [mm];Y [mm];Z [mm]\r\n500;-250;1.234,5\r\n\r\n625;0;1500\r\n",
+        "Z\tY\tX\nmm\tmm\tmm\n1234,5\t−250\t500\n1500\t0\t625\n",
+        'tool_x_mm, tool_y_mm, tool_z_mm,\n500, -250, "1,234.5",\n625, 0, "1,500",\nend\n',
+        'note,px,py,pz\na,"0,5","-0,25","1,2345"\nb,"0,625",0,"1,5"\n',
+        "x,y,z\r0.5,-0.25,1.2345\r0.625,0,1.5\r",
+    ],
+)
+def test_every_spelling_gives_the_same_points(tmp_path, text):
+    times, positions, quaternions = read(tmp_path, text)
+    np.testing.assert_allclose(positions, POINTS)
+    assert times is None and quaternions is None
+
+
+@pytest.mark.parametrize(
+    ("heading", "first", "second"),
+    [
+        ("t", "3", "3.5"),
+        ("Time [ms]", "0", "500"),
+        ("%time", "1700000000000000000", "1700000000500000000"),
+        ("timestamp", "2024-03-01T10:00:00", "2024-03-01T10:00:00.5"),
+    ],
+)
+def test_times_and_quaternions(tmp_path, heading, first, second):
+    text = f"{heading},x,y,z,qw,qx,qy,qz\n{first},1,2,3,1,0,0,0\n{second},4,5,6,0,0.6,0.8,0\n"
+    path = read(tmp_path, text, lengths="mm")
+    np.testing.assert_allclose(path.times, [0, 0.5], atol=1e-6)
+    np.testing.assert_allclose(path.positions[1], [0.004, 0.005, 0.006])
+    np.testing.assert_allclose(path.quaternions, [[0, 0, 0, 1], [0.6, 0.8, 0, 0]])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "no rows of numbers"),
+        ("x,y,z\n1,2,3\n\n1,,3\n", "line 4: y is empty"),
+        ("x,y,z\n1,2,3\n1,inf,3\n", "line 3: y is empty"),
+        ("x,y,z\n1,2,3\n1,2,3,5\n", "line 3: there are more values"),
+        ("x,y,z\n400,0,300\n", "--lengths mm"),
+        ("x [ft],y,z\n1,2,3\n", "--lengths"),
+        ("a,b,c\n1,2,3\n", "no columns x, y, z"),
+        ("x,y,z,X\n1,2,3,4\n", "more than one column"),
+        ("x;y;z\n0.5;0,5;1\n", "mixes decimal"),
+        ("t,x,y,z\n0,1,2,3\n0,1,2,3\n", "line 3: the time does not rise"),
+        ("x,y,z,qx,qy,qz,qw\n1,2,3,0,0,0,0\n", "line 2: the quaternion"),
+        ("x,y,z\n1,2,3\n".encode("utf-16"), "UTF-8"),
+    ],
+)
+def test_a_bad_path_is_refused_with_its_cause(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, text)
+
+
+def test_damaged_text_gives_finite_points_or_a_clear_error(tmp_path):
+    rng = np.random.default_rng(0)
+    clean = np.frombuffer(b"time,x,y,z\n0,0.5,0.25,1\n1,0.5,0.3,1\n2,0.5,0.35,1\n", np.uint8)
+    for _ in range(150):
+        damaged = clean.copy()
+        damaged[rng.integers(len(clean), size=3)] = rng.choice(list(b'\n\r,;" \t.-e#\xff'), 3)
+        try:
+            assert np.isfinite(read(tmp_path, damaged.tobytes()).positions).all()
+        except InputError as error:
+            assert "path.csv" in str(error)
