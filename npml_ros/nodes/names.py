@@ -1,0 +1,29 @@
+"""ROS names, checked without importing ROS."""
+
+import re
+
+from npml_ros.errors import InputError
+
+DEFAULT_NAMESPACE = "/npml"
+_NAME = re.compile(r"(~?/)?[A-Za-z_]\w*(/[A-Za-z_]\w*)*", re.ASCII)
+
+
+def checked_name(name: str, what: str) -> str:
+    """A topic or a namespace, if ROS would take it."""
+    if not _NAME.fullmatch(name) or len(name) > 200:
+        raise InputError(
+            f"{what} is {name!r}, which is not a ROS name. Use letters, digits and underscores "
+            "between single slashes, with no digit first."
+        )
+    return name
+
+
+def absolute_namespace(namespace: str) -> str:
+    """`left`, `/left` and `/left/` are all `/left`."""
+    bare = namespace.strip().strip("/")
+    return checked_name(f"/{bare}", "The namespace") if bare else "/"
+
+
+def resolved(name: str, namespace: str) -> str:
+    """A topic's full name, as a node in that namespace sees it."""
+    return name if name.startswith("/") else f"{namespace.rstrip('/')}/{name}"
