@@ -7,9 +7,9 @@ from scipy.optimize import brentq
 from scipy.spatial.transform import Rotation
 
 from npml_ros.arrays import Array
+from npml_ros.collision.bullet import load, pybullet, quietly
 from npml_ros.kinematics.urdf import Joint, chain_of
 from npml_ros.sim import bullet
-from npml_ros.sim.bullet import pybullet
 from npml_ros.sim.robots import Robot
 from npml_ros.sim.scenario import Scenario
 
@@ -48,7 +48,7 @@ class SimulatedArm:
         path = [_misplaced(joint, scenario, rng) if joint.driven else joint for joint in robot.path]
         self._chain = chain_of(path)
         self.client = client = bullet.connect(gui=scenario.gui)
-        self.body = bullet.load(client, bullet.plain_urdf(robot.urdf, path))
+        self.body = load(client, bullet.plain_urdf(robot.urdf, path))
         self._indices = [index for index, joint in enumerate(path) if joint.driven]
         self._rest = [0.0] * len(robot.joints)
         pybullet.setTimeStep(dt, physicsClientId=client)
@@ -69,7 +69,7 @@ class SimulatedArm:
         poses = rng.uniform(
             robot.ranges[0], robot.ranges[1], (_CALIBRATION_POSES, len(robot.joints))
         )
-        with bullet.quietly():
+        with quietly():
             torques = np.array([self._gravity_torque(q) for q in poses])
         holding = np.abs(torques).max(axis=0)
         # A motor too weak to hold its own arm up means that the file's effort is a placeholder.

@@ -3,11 +3,7 @@
 import copy
 import math
 import os
-import sys
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
@@ -16,30 +12,11 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from npml_ros.arrays import Array
+from npml_ros.collision.bullet import pybullet, quietly
 from npml_ros.errors import InputError
 from npml_ros.kinematics.urdf import Joint, Urdf, numbers
 
 _KILOGRAMS_PER_METRE, _RADIUS = 6.0, 0.035
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """PyBullet prints banners straight to the process's output."""
-    sys.stdout.flush()
-    saved = os.dup(1), os.dup(2)
-    with open(os.devnull, "w") as nowhere:
-        os.dup2(nowhere.fileno(), 1)
-        os.dup2(nowhere.fileno(), 2)
-        try:
-            yield
-        finally:
-            for stream, original in enumerate(saved, 1):
-                os.dup2(original, stream)
-                os.close(original)
-
-
-with quietly():
-    import pybullet as pybullet
 
 
 def connect(*, gui: bool) -> int:
@@ -79,9 +56,9 @@ def _link(source: Element | None, name: str, reach: Array, moves: bool) -> Eleme
     """A link without meshes. One that moves but has no mass is taken as a rod to the next joint."""
     link = Element("link", name=name)
     source = link if source is None else source
-    shapes = [visual for visual in source.findall("visual") if visual.find("geometry/mesh") is None]
-    link.extend(copy.deepcopy(shapes))
-    if not shapes and (moves or np.linalg.norm(reach) > _RADIUS):
+    shapes = source.findall("visual") + source.findall("collision")
+    link.extend(copy.deepcopy(shape) for shape in shapes if shape.find("geometry/mesh") is None)
+    if link.find("visual") is None and (moves or np.linalg.norm(reach) > _RADIUS):
         _stand_in_shape(link, reach)
     inertial = source.find("inertial")
     if (
@@ -128,14 +105,3 @@ def plain_urdf(urdf: Urdf, path: Sequence[Joint]) -> str:
                 element, "limit", {key: _text(np.clip(v, -1e3, 1e3)) for key, v in values.items()}
             )
     return ElementTree.tostring(robot, encoding="unicode")
-
-
-def load(client: int, description: str) -> int:
-    """Add a URDF with a fixed base to a world."""
-    with tempfile.TemporaryDirectory() as folder, quietly():
-        file = Path(folder) / "arm.urdf"
-        file.write_text(description, encoding="utf-8")
-        flags = pybullet.URDF_USE_INERTIA_FROM_FILE
-        return int(
-            pybullet.loadURDF(str(file), useFixedBase=True, flags=flags, physicsClientId=client)
-        )

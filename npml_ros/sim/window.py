@@ -4,7 +4,7 @@ from collections import deque
 
 import numpy as np
 
-from npml_ros.sim.bullet import pybullet
+from npml_ros.collision.bullet import pybullet
 from npml_ros.sim.world import World
 
 _TRAIL = 100

@@ -1,0 +1,30 @@
+"""Where a URDF's joints put its links."""
+
+import math
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from npml_ros.arrays import Array
+from npml_ros.kinematics.urdf import Joint
+
+
+def joint_motion(joint: Joint, travel: float) -> Array:
+    """(4, 4): the child link at this travel, in its own frame at zero travel."""
+    motion = np.eye(4)
+    if joint.type == "prismatic":
+        motion[:3, 3] = travel * joint.axis
+    elif joint.type in ("revolute", "continuous"):
+        motion[:3, :3] = Rotation.from_rotvec(travel * joint.axis).as_matrix()
+    return motion
+
+
+def pose_of(transform: Array) -> Array:
+    """A (4, 4) transform as (7,): the position, then the quaternion x, y, z, w."""
+    return np.append(transform[:3, 3], Rotation.from_matrix(transform[:3, :3]).as_quat())
+
+
+def travel_range(joint: Joint) -> tuple[float, float]:
+    """A joint's limits, with one turn in the place of those that it lacks."""
+    lower = joint.lower if math.isfinite(joint.lower) else min(-math.pi, joint.upper - math.pi)
+    return lower, joint.upper if math.isfinite(joint.upper) else lower + math.tau
