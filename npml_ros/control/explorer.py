@@ -22,10 +22,17 @@ _WIDEST_WIGGLE = 0.2
 _NARROWEST_WIGGLE = 0.04
 _LIMIT_MARGIN = 0.02
 _BOX_MARGIN = 0.03
-_TOUR_POINTS = 7
-_CANDIDATES = 48
+_TOUR_POINTS = 20
+_CANDIDATES = 24
 _ATTEMPTS = 8
 _SPARE = 0.96
+
+
+def _doubt(model: ArmModel, planned: Array, poses: Array) -> Array:
+    """How unsure the model is of each pose, less what the planned ones will teach it."""
+    kernel = model.residual.kernel
+    unexplained = 1 - (kernel(poses, planned).max(axis=1) / kernel.variance) ** 2
+    return np.asarray(model.deviation(poses) ** 2 * unexplained)
 
 
 class Explorer:
@@ -112,17 +119,17 @@ class Explorer:
         reach = np.maximum(self._upper - self.home, self.home - self._lower)
 
         def grown(seconds: float) -> float:
-            return size * min(1.0, 0.15 + 4 * seconds / self._seconds)
+            return size * min(1.0, 0.15 + 6 * seconds / self._seconds)
 
-        radius = grown(elapsed + 2) * np.median(reach)
-        span = max(radius / self._speed.min(), math.sqrt(2 * radius / self._acceleration.min()))
+        step = grown(elapsed + 4) * np.median(reach) / 2.5
+        span = max(step / self._speed.min(), math.sqrt(2 * step / self._acceleration.min()))
         spans = min(max(round(left / span), 4), _TOUR_POINTS + 2)
         last = left < (spans + 4) * span
         if last:
             spans = max(round(left / span), 4)
             span = left / spans
         stride = np.minimum(self._speed * span, self._acceleration * span**2 / 2)
-        points = [start]
+        points, heading = [start], self._rng.choice([-1.0, 1.0], len(start))
         for index in range(1, spans - 1):
             growth = grown(elapsed + index * span)
             lower = self.home + growth * (self._lower - self.home)
@@ -131,11 +138,15 @@ class Explorer:
                 steps_left = spans - 2 - index
                 lower = np.maximum(lower, self.home - steps_left * stride)
                 upper = np.minimum(upper, self.home + steps_left * stride)
-            strides = stride * np.cbrt(self._rng.uniform(-1, 1, (_CANDIDATES, len(start))))
-            candidates = np.clip(points[-1] + strides, lower, upper)
-            candidates = np.clip(candidates, points[-1] - stride, points[-1] + stride)
-            novelty = np.linalg.norm(candidates[:, None] - np.array(points), axis=2).min(axis=1)
-            points.append(candidates[np.argmax(model.deviation(candidates) * novelty)])
+            here = points[-1]
+            # Joints mostly keep going, and turn at their bounds: reversing wastes the speed limit.
+            heading = np.where(here + stride / 2 > upper, -1.0, heading)
+            heading = np.where(here - stride / 2 < lower, 1.0, heading)
+            steps = heading * np.clip(self._rng.normal(1.5, 1.5, (_CANDIDATES, len(start))), -1, 1)
+            onward = [np.clip(here + far * stride * steps, lower, upper) for far in (1, 2, 3)]
+            best = np.argmax(sum(_doubt(model, np.array(points), poses) for poses in onward))
+            points.append(np.clip(onward[0][best], here - stride, here + stride))
+            heading = np.copysign(1.0, steps[best])
         control = np.array([start, start, *points, points[-1], points[-1]])
         times = np.linspace(0, spans * span, round(spans * span / _SAMPLE_SECONDS) + 1)
         return times, BSpline(span * np.arange(-3, spans + 4), control, 3)(times)

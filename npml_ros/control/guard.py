@@ -122,19 +122,23 @@ class Guard:
             self.limits, self.period, self.command, wanted, dt, self.times, self.points
         )
 
-    def run_out(self, elapsed: float) -> float:
-        """After a stall, take up the last horizon where the driver has got to.
+    def run_out(self, elapsed: float, command_type: str) -> tuple[float, float]:
+        """After a stall, take up the last command where the driver has got to with it.
 
-        Returns the time that the same travel would have taken without braking.
+        Returns the time that the same travel takes at the old speed, and the share of it left.
         """
-        speed = float(np.abs(self.velocity).max())
-        if speed == 0.0:
-            return 0.0
         fastest = int(np.abs(self.velocity).argmax())
-        times = np.append(0.0, self.times)
-        travel = np.abs(np.append(0.0, self.points[:, fastest] - self.position[fastest])) / speed
-        travelled = float(np.interp(elapsed, times, travel))
-        left = travel[-1] - travelled
+        if (speed := self.velocity[fastest]) == 0.0:
+            return 0.0, 1.0
+        if command_type == "trajectory":
+            travel = np.append(0.0, self.points[:, fastest] - self.position[fastest]) / speed
+            travelled = float(np.interp(elapsed, np.append(0.0, self.times), travel))
+            left = 2 * max(travel[-1] - travelled, 0.0) / stopping_time(self.limits, self.velocity)
+            share = min(1.0, math.sqrt(left))
+        elif command_type == "velocity":  # it has kept going
+            travelled, share = elapsed, 1.0
+        else:  # it has held the last position
+            travelled, share = 0.0, float(elapsed < COAST)
         self.position += travelled * self.velocity
-        self.velocity *= min(1.0, math.sqrt(2 * left / stopping_time(self.limits, self.velocity)))
-        return travelled
+        self.velocity *= share
+        return travelled, share

@@ -16,7 +16,7 @@ from npml_ros.control.pairing import Pairing
 from npml_ros.control.screening import Screen
 from npml_ros.control.settings import ArmSettings
 from npml_ros.errors import InputError
-from npml_ros.gp import OnlineGP
+from npml_ros.gp import Kernel, OnlineGP
 from npml_ros.kinematics.chain import Kind
 from npml_ros.kinematics.chain_fit import Terms
 from npml_ros.kinematics.model import ArmModel
@@ -225,12 +225,11 @@ class Learner:
     def _retuned(self, estimate: Estimate, cells: Samples) -> Estimate:
         estimate = tuned(estimate, cells, rows=250, iterations=12)
         # A path that the chain fits well says nothing of poses beyond it: the GP stays ready.
-        kernel = estimate.kernel
-        least = prior_kernel(estimate.chain).amplitude / 3
-        return replace(
-            estimate,
-            kernel=type(kernel)(max(kernel.amplitude, least), kernel.lengthscales, kernel.periodic),
-        )
+        fitted = estimate.kernel
+        amplitude = max(fitted.amplitude, prior_kernel(estimate.chain).amplitude / 3)
+        kernel = Kernel(amplitude, fitted.lengthscales, fitted.periodic)
+        # Inherited cells scatter less than their weight says, which would flatter the sensor.
+        return replace(estimate, kernel=kernel, noise=max(estimate.noise, self.screen.noise))
 
     def _with_backlash_if_shown(self, estimate: Estimate, cells: Samples) -> Estimate:
         n = estimate.chain.joints

@@ -112,15 +112,18 @@ class Lookout:
         self._best_clearance = self.clearance
         self._anchor, self.marker_left_behind = None, False
 
-    def allowed_pace(self, model: ArmModel | None, pace: float) -> float:
-        """How fast the box lets a motion at `pace` go on. Zero means that it must stop."""
+    def allowed_pace(self, model: ArmModel | None, pace: float, offset: Array) -> float:
+        """How fast the box lets a motion at `pace` go on. Zero means that it must stop.
+
+        `offset` (joints,) is how far the arm stays short of its command.
+        """
         if self._box is None:
             return 1.0
         guard = self._guard
         self._best_clearance = max(self._best_clearance, self.clearance)
         if model is not None:
             here, ahead = _clearances_ahead(
-                model.packed, guard.limits, guard.position, guard.velocity, self._box, self._bias
+                model.packed, guard.limits, guard.position - offset, guard.velocity, self._box, self._bias
             )
             return 0.0 if ahead < min(_MARGIN + 3 * model.residual.noise, here - 1e-5) else 1.0
         # With no model any joint might drive the tool straight at the nearest face.

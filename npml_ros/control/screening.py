@@ -20,7 +20,7 @@ _ERROR_SLOPE = 0.1
 """m per radian: how fast a young model's error may grow."""
 _LASTING_SECONDS, _LASTING_SAMPLES = 0.25, 5
 _SMALLEST_CHANGE = 0.001
-_RECENT = 7
+_RECENT, _NOISE_SAMPLES = 7, 400
 
 
 class Screened(NamedTuple):
@@ -40,10 +40,12 @@ class Screen:
 
     Attributes:
         rejected: How many did not.
+        noise: m per axis, from the differences between successive errors. Zero until known.
     """
 
     def __init__(self) -> None:
-        self.rejected = 0
+        self.rejected, self.noise = 0, 0.0
+        self._steps: deque[Array] = deque(maxlen=_NOISE_SAMPLES)
         self._recent: Samples | None = None
         self._suspects: list[tuple[float, Samples]] = []
         self._agreed = 0
@@ -58,7 +60,10 @@ class Screen:
         errors = errors_of(model, both)
         level = np.median(errors[:recent], axis=0) if recent else np.zeros(errors.shape[1])
         travel = np.linalg.norm(np.diff(both.q, axis=0, prepend=both.q[:1]), axis=1)[recent:]
-        errors, noise = errors[recent:], model.residual.noise
+        self._steps.extend(np.diff(errors[max(recent - 1, 0) :], axis=0))
+        if len(self._steps) > _NOISE_SAMPLES / 10:
+            self.noise = robust_noise(np.array(self._steps)) / math.sqrt(2)
+        errors, noise = errors[recent:], max(model.residual.noise, self.noise)
         deviation = float(model.deviation(samples.q[-1]))
         allowed = _GATE * noise * math.sqrt(errors.shape[1] / 3) + np.minimum(
             _ERROR_SLOPE * travel, 20 * deviation
@@ -99,7 +104,7 @@ class Screen:
         size, scatter = float(np.linalg.norm(shift)), robust_noise(errors - shift)
         agreeing = np.linalg.norm(errors - shift, axis=1) < _GATE * scatter
         # Scattered readings are a glitch however long they last.
-        if scatter > max(3 * model.residual.noise, 0.2 * size) or not agreeing.any():
+        if scatter > max(3 * self.noise, 0.2 * size) or not agreeing.any():
             self.rejected += len(samples)
             return None
         self.rejected += int((~agreeing).sum())

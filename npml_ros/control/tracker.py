@@ -85,8 +85,11 @@ class Tracker:
         self._queued: list[Motion] | None = None
         self._command = Command(guard.times, guard.points, guard.position, guard.velocity)
         self._references = History(12, keep=1024)
+        # A driver that does not interpolate would take a late, long step as a jump.
+        interpolates = settings.command_type in ("trajectory", "velocity")
+        self._longest_step = COAST if interpolates else max(2.5 * guard.period, 0.013)
         self._rng = np.random.default_rng(seed)
-        self._enabled = self.sending = self._yielding = False
+        self._enabled = self.sending = self._yielding = self._must_stop = False
         self._now = self._looked = self._doubted = self._moved = -math.inf
 
     def on_joints(self, now: float, stamp: float, names: Sequence[str], positions: Array) -> bool:
@@ -210,7 +213,7 @@ class Tracker:
             self._look(now)
         if not self.sending:
             return None
-        if not 0 < dt <= COAST:
+        if not 0 < dt <= self._longest_step:
             dt = self._recover_from_stall(dt)
         if self._enabled:
             if problem := self.watchdog.problem(now):
@@ -219,7 +222,8 @@ class Tracker:
                 self._fault_and_yield(problem)
         if self._queued and not guard.moving:
             self.activity, self._queued = Following(drive, self._queued), None
-        if (activity := self.activity) is None:
+        self._must_stop = self._must_stop and guard.moving  # no new request cuts this short
+        if (activity := self.activity) is None or self._must_stop:
             drive.wanted[:] = 0.0
         else:
             activity.steer(now, dt)
@@ -271,15 +275,15 @@ class Tracker:
 
     def _recover_from_stall(self, dt: float) -> float:
         """Carry on from where the driver has got to in the last command. Never catch up."""
-        guard = self.guard
-        before = float(np.abs(guard.velocity).max())
-        travelled = guard.run_out(dt - guard.period if dt > 0 else math.inf)
+        period = self.guard.period
         if dt < 0:
             self.lags.restart()
             self.fault("the clock jumped back")
-        elif self.activity and before:
-            self.activity.skip(travelled, float(np.abs(guard.velocity).max()) / before)
-        return guard.period
+        else:
+            travelled, share = self.guard.run_out(dt - period, self.settings.command_type)
+            if self.activity:
+                self.activity.skip(travelled, share)
+        return period
 
     def _fault_and_yield(self, reason: str) -> None:
         self.fault(reason)
@@ -321,13 +325,14 @@ class Tracker:
 
     def _set_pace(self, now: float, activity: Activity) -> None:
         model, guard = self._trusted_model(), self.guard
-        pace, hazard = self.lookout.allowed_pace(model, self.pace), "the workspace box"
+        pace, hazard = self.lookout.allowed_pace(model, self.pace, self.lags.offset), "the workspace box"
         if (
             self.obstruction
             and guard.moving
             and (found := self.obstruction(guard.points[[1, 5, -1]]))
         ):
             pace, hazard = 0.0, f"a self-collision: {found[1]}"
+        self._must_stop = self._must_stop or pace == 0
         if pace == 0 and isinstance(activity, Exploration):
             activity.back_off()
         elif pace == 0:
