@@ -112,6 +112,9 @@ class Rig:
         lower, upper, speed, acceleration = self.limits
         position, slack = command.position.copy(), 1 + 1e-6
         self.commands.append(position)
+        driven = self.driver.setpoint(self.now)
+        if self._last and self.driver_on and self.settings.command_type == "trajectory":
+            assert np.abs(position - driven).max() < 1e-7, "not where the last message led"
         if self._last is None:
             assert np.abs(position - self.q).max() < 0.02, "jumped on starting"
             self._bounds = np.minimum(lower, position), np.maximum(upper, position)
@@ -122,7 +125,9 @@ class Rig:
         if elapsed > 1.5 * DT:
             velocity = None
         elif old_velocity is not None:
-            assert (np.abs(velocity - old_velocity) <= slack * acceleration * DT).all(), "too abrupt"
+            assert (np.abs(velocity - old_velocity) <= slack * acceleration * DT).all(), (
+                "too abrupt"
+            )
         self._last = self.now, position, velocity
 
         points = np.vstack((position, command.points))

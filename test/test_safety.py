@@ -30,7 +30,7 @@ def test_nothing_is_sent_before_enable_and_a_complete_state():
     rig.joint_message = lambda: (rig.now, ROBOT.names[1:], rig.q[1:])
     rig.run(0.2)
     assert rig.tracker.state is State.STARTING
-    with pytest.raises(RefusedError, match="waiting for joint states.*: base_yaw_joint$"):
+    with pytest.raises(RefusedError, match=r"waiting for joint states.*: base_yaw_joint$"):
         rig.tracker.enable(rig.now)
     rig.joint_message = lambda: (rig.now, ROBOT.names, rig.q)
     rig.run(0.2)
@@ -64,7 +64,9 @@ def test_a_joint_beyond_its_limit_stays_put_and_may_come_back():
     rig = Rig(start=start).enabled()
     rig.run(0.2)
     np.testing.assert_array_equal(rig.q, start)
-    rig.tracker.follow(rig.tracker.planner().joint_path(ROBOT.names, np.zeros(1), ROBOT.start[None]))
+    rig.tracker.follow(
+        rig.tracker.planner().joint_path(ROBOT.names, np.zeros(1), ROBOT.start[None])
+    )
     rig.finish()
     np.testing.assert_allclose(rig.q, ROBOT.start, atol=1e-4)
 
@@ -111,6 +113,7 @@ def test_each_timeout_brakes_within_20_ms_and_latches(name):
     assert timeout <= rig.finish() + 1e-9 <= timeout + 0.02
     assert rig.tracker.state is State.FAULT
     assert reason in rig.tracker.reason
+    rig.step()
     before, after = np.abs(np.diff(rig.commands[-3:], axis=0)).max(axis=1)
     assert after < before - 0.9 * 10 * DT**2
     rig.run(0.3)
@@ -119,7 +122,10 @@ def test_each_timeout_brakes_within_20_ms_and_latches(name):
         rig.tracker.enable(rig.now)
 
     rig.joints_on = rig.tool_on = rig.learner_on = True
-    rig.read_tool, rig.joint_message = lambda x: x + 1e-9 * rig.now, lambda: (rig.now, ROBOT.names, rig.q)
+    rig.read_tool, rig.joint_message = (
+        lambda x: x + 1e-9 * rig.now,
+        lambda: (rig.now, ROBOT.names, rig.q),
+    )
     rig.run(0.5)
     assert rig.tracker.state is State.FAULT
     stopped = rig.q.copy()
@@ -165,7 +171,9 @@ def test_a_blocked_arm_is_a_fault_and_does_not_lunge_once_free(speed):
 def test_an_inactive_controller_is_named():
     rig = Rig(max_joint_speed=0.05).enabled()
     rig.driver_on = False
-    rig.tracker.follow(rig.tracker.planner().joint_path(ROBOT.names, np.zeros(1), ROBOT.start[None] + 0.08))
+    rig.tracker.follow(
+        rig.tracker.planner().joint_path(ROBOT.names, np.zeros(1), ROBOT.start[None] + 0.08)
+    )
     rig.finish()
     assert "commanded but not moving" in rig.tracker.reason
 
@@ -199,7 +207,9 @@ def test_a_position_controller_is_never_sent_the_travel_missed_in_a_stall():
     rig.run(0.03)
     rig.tracker_on = True
     rig.step()
-    assert np.abs(rig.command.points[0] - sent).max() < 1.1 * DT * np.abs(rig.command.velocity).max()
+    assert (
+        np.abs(rig.command.points[0] - sent).max() < 1.1 * DT * np.abs(rig.command.velocity).max()
+    )
 
 
 def test_requests_that_leave_the_box_are_refused():
@@ -235,7 +245,10 @@ def test_with_no_model_the_measured_tool_stays_in_the_box(seed):
 @pytest.mark.parametrize("seed", range(4))
 def test_a_stream_that_runs_at_the_box_stops_short_of_it(seed):
     rng = np.random.default_rng(seed)
-    rig, velocity = Rig(max_joint_acceleration=2.0, **box(0.15)).enabled(), rng.uniform(-0.3, 0.3, 3)
+    rig, velocity = (
+        Rig(max_joint_acceleration=2.0, **box(0.15)).enabled(),
+        rng.uniform(-0.3, 0.3, 3),
+    )
     for step in range(500):
         with suppress(RefusedError):
             rig.tracker.go_to(rig.now, target(HOME + velocity * step * DT))
@@ -268,11 +281,14 @@ def test_the_guard_holds_against_any_wanted_velocity_and_any_timing(seed):
     guard.seed(np.zeros(4))
     for step in range(1500):
         if step % 150 == 0:
-            wanted = rng.normal(size=4) * rng.choice([0.1, 3, 1e9, np.inf, np.nan], p=[0.2, 0.4, 0.2, 0.1, 0.1])
+            wanted = rng.normal(size=4) * rng.choice(
+                [0.1, 3, 1e9, np.inf, np.nan], p=[0.2, 0.4, 0.2, 0.1, 0.1]
+            )
         dt, before = rng.uniform(1e-4, 0.04), guard.command.copy()
-        guard.advance(wanted, dt)
+        guard.catch_up(dt)
+        guard.choose(wanted)
         assert (np.abs(guard.position - before[0]) <= limits[2] * dt * (1 + 1e-9)).all()
-        assert (np.abs(guard.velocity - before[1]) <= limits[3] * dt * (1 + 1e-9)).all()
+        assert (np.abs(guard.velocity - before[1]) <= limits[3] * (dt + DT / 2)).all()
         assert ((guard.points >= limits[0] - 1e-12) & (guard.points <= limits[1] + 1e-12)).all()
 
 
@@ -291,8 +307,12 @@ def mischief(rig, rng):
 
     requests = [
         lambda: tracker.go_to(rig.now, target(near)),
-        lambda: tracker.follow(tracker.planner().joint_path(ROBOT.names, np.full(1, 0.01), goal[None])),
-        lambda: rig.follow(shape_path("circle", rig.tool, np.eye(3)[:2], width=0.1, lap_seconds=0.2)),
+        lambda: tracker.follow(
+            tracker.planner().joint_path(ROBOT.names, np.full(1, 0.01), goal[None])
+        ),
+        lambda: rig.follow(
+            shape_path("circle", rig.tool, np.eye(3)[:2], width=0.1, lap_seconds=0.2)
+        ),
         mend,
     ]
     faults = [

@@ -12,7 +12,7 @@ from npml_ros.control import steering
 from npml_ros.control.guard import Guard
 from npml_ros.control.lag import LagEstimator
 from npml_ros.control.motion import Motion
-from npml_ros.control.steering import ALLOWED_PACE, ERROR, LEAD, PACE, PHASE
+from npml_ros.control.steering import ALLOWED_PACE, LEAD, PHASE
 from npml_ros.kinematics.backlash import PLAY
 from npml_ros.kinematics.model import ArmModel
 
@@ -28,7 +28,7 @@ class Drive:
     """What every activity steers with.
 
     Attributes:
-        joints: (4, joints), with the rows named in `steering`.
+        joints: (5, joints), with the rows named in `steering`.
         arrays: The arguments that every law in `steering` takes after the model.
         reference: (12,), the pose that the newest command aims at.
         lead: s by which commands run ahead of the reference.
@@ -36,8 +36,8 @@ class Drive:
     """
 
     def __init__(self, guard: Guard, lags: LagEstimator) -> None:
-        self.guard, self._lags = guard, lags
-        self.joints = joints = np.zeros((4, len(guard.position)))
+        self.guard, self.lags = guard, lags
+        self.joints = joints = np.zeros((5, len(guard.position)))
         self.arrays = guard.limits, guard.command, lags.table, joints
         self.wanted = joints[steering.WANTED]
         self.packed_model = _NO_MODEL
@@ -51,9 +51,14 @@ class Drive:
         # Wider than the backlash, or taking it up would itself reverse the joint.
         self.joints[steering.PLAY] = np.maximum(2 * np.abs(model.chain.backlash), PLAY)
 
+    def has_settled(self, distance: float, seconds: float) -> bool:
+        """Whether the arm itself has arrived, this long after its command came this near."""
+        waited = seconds > _SETTLE_SECONDS + 4 * self.lead
+        return distance < _ARRIVED and waited and self.lags.settled
+
     def fix_lead(self) -> None:
-        """Take the lead from the newest lag estimate. Only at rest does that move nothing."""
-        self.lead = max(0.0, float(self._lags.lag.mean()))
+        """Take the lead from the newest lag estimate. On a path, that would warp its timing."""
+        self.lead = max(0.0, sum(self.lags.lag.tolist()) / len(self.wanted))
 
 
 class Activity(Protocol):
@@ -67,11 +72,8 @@ class Activity(Protocol):
     finished: bool
     failure: str
 
-    def steer(self, now: float, dt: float) -> None:
-        """Fill the drive's wanted velocity and reference."""
-
-    def skip(self, seconds: float, slowed_by: float) -> None:
-        """Account for a stall, during which the driver ran on for this long and braked so much."""
+    def steer(self, now: float, travelled: float, speed_left: float) -> None:
+        """Fill the drive's wanted velocity and reference, given the results of `Guard.catch_up`."""
 
 
 class Following:
@@ -79,7 +81,7 @@ class Following:
 
     def __init__(self, drive: Drive, motions: Iterable[Motion], *, settle: bool = True) -> None:
         self.finished, self.failure = False, ""
-        self.progress = np.zeros(5)
+        self.progress = np.zeros(6)
         self._drive, self._motions, self._settle = drive, deque(motions), settle
         self._begin()
 
@@ -94,7 +96,7 @@ class Following:
         self._end = math.inf if motion.closed else joints.duration
         self._waited = 0.0
 
-    def steer(self, now: float, dt: float) -> None:
+    def steer(self, now: float, travelled: float, speed_left: float) -> None:
         """See `Activity`."""
         drive, progress = self._drive, self.progress
         progress[ALLOWED_PACE] = drive.allowed_pace
@@ -102,7 +104,9 @@ class Following:
             drive.packed_model,
             *drive.arrays,
             progress,
-            dt,
+            travelled,
+            speed_left,
+            drive.guard.period,
             *self._curves,
             self.motion.closed,
             drive.reference,
@@ -110,7 +114,7 @@ class Following:
         if progress[PHASE] < self._end and distance < (0.01 if self.motion.pose else 0.05):
             self._waited = 0.0
             return
-        self._waited += dt
+        self._waited += travelled
         overdue = self._waited > _GIVE_UP_SECONDS + 4 * drive.lead
         if overdue and distance > 1e-3:
             self.finished = True
@@ -121,16 +125,9 @@ class Following:
             if distance < 1e-3 and self._waited > 0.02:
                 self._begin()
         elif self._settle:
-            settled = distance < _ARRIVED and self._waited > _SETTLE_SECONDS + 4 * drive.lead
-            self.finished = settled or overdue
+            self.finished = overdue or drive.has_settled(distance, self._waited)
         else:
             self.finished = True
-
-    def skip(self, seconds: float, slowed_by: float) -> None:
-        """See `Activity`."""
-        self.progress[PHASE] += seconds * self.progress[PACE]
-        self.progress[PACE] *= slowed_by
-        self.progress[ERROR] = 0.0
 
 
 class Pursuit:
@@ -166,26 +163,24 @@ class Pursuit:
         self._expires = now + min(1.5 * interval + 0.02, _STREAM_GAP)
         self._least, self._least_at = math.inf, now
 
-    def steer(self, now: float, dt: float) -> None:
+    def steer(self, now: float, travelled: float, speed_left: float) -> None:
         """See `Activity`."""
         drive = self._drive
         if now > self._expires:
             self._velocity[:], self._expires = 0.0, math.inf
             self._least = math.inf
-        ahead = now - self._received + drive.lead - dt / 2
+        drive.fix_lead()
+        ahead = now - self._received + drive.lead + drive.guard.period / 2
         distance = steering.pursue(
-            *(drive.packed_model, *drive.arrays, drive.lead, dt, self.goal),
+            *(drive.packed_model, *drive.arrays, drive.lead, drive.guard.period, self.goal),
             *(self._velocity, ahead, self._tool_speed * drive.allowed_pace, drive.reference),
         )
         if distance < self._least - 1e-4:
             self._least, self._least_at = distance, now
-        stalled = now - self._least_at - 4 * drive.lead
-        if stalled > (_SETTLE_SECONDS if distance < _ARRIVED else _GIVE_UP_SECONDS):
+        stalled = now - self._least_at
+        if stalled > _GIVE_UP_SECONDS + 4 * drive.lead or drive.has_settled(distance, stalled):
             self.finished = True
             if distance > 1e-3:
                 self.failure = (
                     f"the target is unreachable: the tool stopped {1e3 * distance:.0f} mm short"
                 )
-
-    def skip(self, seconds: float, slowed_by: float) -> None:
-        """See `Activity`. A pursuit always starts from where the command is."""

@@ -51,7 +51,7 @@ class Exploration:
             self._retreat = None if self._retreating else self.bout
             self.bout = None
 
-    def steer(self, now: float, dt: float) -> None:
+    def steer(self, now: float, travelled: float, speed_left: float) -> None:
         """See `Activity`."""
         if self.bout is not None and self.bout.finished:
             self.failure, self.finished = self.bout.failure, bool(self.bout.failure)
@@ -64,12 +64,7 @@ class Exploration:
         if self.bout is None:
             self._drive.wanted[:] = 0.0
         else:
-            self.bout.steer(now, dt)
-
-    def skip(self, seconds: float, slowed_by: float) -> None:
-        """See `Activity`."""
-        if self.bout is not None:
-            self.bout.skip(seconds, slowed_by)
+            self.bout.steer(now, travelled, speed_left)
 
     def _choose(self, now: float) -> None:
         planner, elapsed = self._planner(), now - self._began

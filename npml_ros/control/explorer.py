@@ -40,7 +40,7 @@ class Explorer:
 
     def __init__(self, settings: ArmSettings, home: Array, rng: np.random.Generator) -> None:
         self.home, self._rng, self._seconds = home, rng, settings.explore_seconds
-        limits = settings.limits
+        limits, self._box = settings.limits, settings.box
         self._speed = _SPARE * SPEED_SHARE * limits[SPEED]
         self._acceleration = _SPARE * CURVING_SHARE * limits[ACCELERATION]
         reach = settings.per_joint(settings.explore_range)
@@ -84,6 +84,14 @@ class Explorer:
             return planner.joint_motion(np.zeros(2), np.array([planner.start, self.home]))
         except RefusedError:
             return None
+
+    def _beyond_box(self, model: ArmModel, q: Array) -> Array:
+        """(n,): m by which each pose's tool is too near a face of the box, or through it."""
+        if self._box is None:
+            return np.zeros(len(q))
+        positions = model.predict(q)
+        beyond = np.maximum(self._box[0] - positions, positions - self._box[1]).max(axis=1)
+        return np.asarray(beyond + 1.5 * _BOX_MARGIN)
 
     def _wiggle(self, start: Array, widest: float) -> tuple[Array, Array]:
         n = len(start)
@@ -144,7 +152,9 @@ class Explorer:
             heading = np.where(here - stride / 2 < lower, 1.0, heading)
             steps = heading * np.clip(self._rng.normal(1.5, 1.5, (_CANDIDATES, len(start))), -1, 1)
             onward = [np.clip(here + far * stride * steps, lower, upper) for far in (1, 2, 3)]
-            best = np.argmax(sum(_doubt(model, np.array(points), poses) for poses in onward))
+            doubt = sum(_doubt(model, np.array(points), poses) for poses in onward)
+            excess = self._beyond_box(model, onward[0])
+            best = np.argmax(np.where(excess > 0, -excess, doubt))
             points.append(np.clip(onward[0][best], here - stride, here + stride))
             heading = np.copysign(1.0, steps[best])
         control = np.array([start, start, *points, points[-1], points[-1]])

@@ -10,6 +10,7 @@ import numpy as np
 
 from npml_ros.arrays import Array
 from npml_ros.compiled import compiled
+from npml_ros.control.history import value_at
 from npml_ros.control.settings import ACCELERATION, LOWER, SPEED, UPPER
 
 POSITION, VELOCITY = range(2)
@@ -18,6 +19,8 @@ COAST = 0.04
 """s for which a command keeps its speed before it brakes, to ride out a late successor."""
 _BRAKING_POINTS = 10
 _SHORTEST_BRAKING = 0.02
+_LONGEST_STEP = 0.008
+"""s beyond the period, up to which a late step still counts as an ordinary one."""
 
 
 @compiled
@@ -45,8 +48,8 @@ def _horizon(limits: Array, period: float, command: Array, times: Array, points:
     """Coast, then brake to rest: what the driver does if it never hears from us again."""
     position, velocity = command[POSITION], command[VELOCITY]
     room = max(_time_to_limit(limits, position, velocity), 0.0)
-    braking = max(stopping_time(limits, velocity), min(_SHORTEST_BRAKING, room))
-    coast = max(0.0, min(max(COAST, 2 * period), room - braking / 2))
+    braking = stopping_time(limits, velocity)
+    coast = max(0.0, min(COAST, room - braking / 2))
     times[0], times[1] = period, max(coast, 1.5 * period)
     spacing = max(coast + braking - times[1], _SHORTEST_BRAKING) / _BRAKING_POINTS
     for k in range(len(times)):
@@ -59,12 +62,34 @@ def _horizon(limits: Array, period: float, command: Array, times: Array, points:
 
 
 @compiled
-def _advance(
+def _run_horizon(
+    limits: Array, command: Array, times: Array, points: Array, elapsed: float
+) -> tuple[float, float]:
+    position, velocity, fastest = command[POSITION], command[VELOCITY], 0
+    for j in range(len(velocity)):
+        fastest = j if abs(velocity[j]) > abs(velocity[fastest]) else fastest
+    travelled, share = elapsed, 1.0
+    if abs(velocity[fastest]) > 1e-9:
+        travelled = (value_at(times, points, elapsed, fastest) - position[fastest]) / velocity[
+            fastest
+        ]
+        travelled *= min(1.0, elapsed / times[0])
+        left = (points[-1, fastest] - position[fastest]) / velocity[fastest] - travelled
+        if travelled < elapsed - 1e-6:
+            share = min(1.0, math.sqrt(max(2 * left, 0.0) / stopping_time(limits, velocity)))
+    for j in range(len(velocity)):
+        position[j] += travelled * velocity[j]
+        velocity[j] *= share
+    return travelled, share
+
+
+@compiled
+def _choose(
     limits: Array,
     period: float,
     command: Array,
     wanted: Array,
-    dt: float,
+    seconds: float,
     times: Array,
     points: Array,
 ) -> bool:
@@ -73,19 +98,19 @@ def _advance(
     for j in range(n):
         finite = finite and math.isfinite(wanted[j])
         excess = max(excess, abs(wanted[j]) / limits[SPEED, j])
-    abruptness = 1.0
+    needed_seconds = 1e-12
     for j in range(n):
         trial[j] = wanted[j] / excess - velocity[j]
-        abruptness = max(abruptness, abs(trial[j]) / (limits[ACCELERATION, j] * dt))
+        needed_seconds = max(needed_seconds, abs(trial[j]) / limits[ACCELERATION, j])
+    share = min(1.0, min(seconds, _LONGEST_STEP + period) / needed_seconds)
     for j in range(n):
-        trial[j] = velocity[j] + trial[j] / abruptness
-    needed = dt + period + stopping_time(limits, trial) / 2
-    safe = finite and _time_to_limit(limits, position, trial) >= needed
-    braked = max(0.0, 1 - dt / max(stopping_time(limits, velocity), 1e-12))
+        trial[j] = wanted[j] / excess if share == 1.0 else velocity[j] + share * trial[j]
+    needed_room = 2 * period + stopping_time(limits, trial) / 2
+    safe = finite and _time_to_limit(limits, position, trial) >= needed_room
+    braked = max(0.0, 1 - seconds / max(stopping_time(limits, velocity), 1e-12))
     moving = False
     for j in range(n):
         velocity[j] = trial[j] if safe else braked * velocity[j]
-        position[j] += velocity[j] * dt
         moving = moving or velocity[j] != 0.0
     _horizon(limits, period, command, times, points)
     return moving
@@ -94,51 +119,53 @@ def _advance(
 class Guard:
     """Holds the command, and moves it only in ways that the limits allow.
 
+    Each step, `catch_up` to where the driver has got with the last command, then `choose` the next.
+
     Attributes:
         position: (joints,), the command now.
-        velocity: (joints,).
+        velocity: (joints,), from now on.
         command: (2, joints), both together.
         times: (points,), s from now, strictly rising.
         points: (points, joints), where to be at each. The last ones brake to rest.
         moving: Whether any joint's command is moving.
     """
 
-    def __init__(self, limits: Array, period: float) -> None:
+    def __init__(self, limits: Array, period: float, command_type: str = "trajectory") -> None:
         n = limits.shape[1]
-        self.limits, self.period = limits, period
+        self.limits, self.period, self._command_type = limits, period, command_type
         self.command = np.zeros((2, n))
         self.position, self.velocity = self.command[POSITION], self.command[VELOCITY]
         self.times, self.points = np.zeros(2 + _BRAKING_POINTS), np.zeros((2 + _BRAKING_POINTS, n))
         self.moving = False
+        self._seconds = period
 
     def seed(self, q: Array) -> None:
         """Start at rest from the arm's own position, even if that is outside a limit."""
         self.position[:], self.velocity[:], self.moving = q, 0.0, False
         _horizon(self.limits, self.period, self.command, self.times, self.points)
 
-    def advance(self, wanted: Array, dt: float) -> None:
-        """Move on by `dt`, as nearly at the `wanted` velocity as is safe. NaN brakes."""
-        self.moving = _advance(
-            self.limits, self.period, self.command, wanted, dt, self.times, self.points
-        )
+    def catch_up(self, elapsed: float) -> tuple[float, float]:
+        """Move the command on as the driver has, however late this step is.
 
-    def run_out(self, elapsed: float, command_type: str) -> tuple[float, float]:
-        """After a stall, take up the last command where the driver has got to with it.
-
-        Returns the time that the same travel takes at the old speed, and the share of it left.
+        Returns the time that this travel takes at the old speed, and the share of that speed left.
         """
-        fastest = int(np.abs(self.velocity).argmax())
-        if (speed := self.velocity[fastest]) == 0.0:
-            return 0.0, 1.0
-        if command_type == "trajectory":
-            travel = np.append(0.0, self.points[:, fastest] - self.position[fastest]) / speed
-            travelled = float(np.interp(elapsed, np.append(0.0, self.times), travel))
-            left = 2 * max(travel[-1] - travelled, 0.0) / stopping_time(self.limits, self.velocity)
-            share = min(1.0, math.sqrt(left))
-        elif command_type == "velocity":  # it has kept going
-            travelled, share = elapsed, 1.0
-        else:  # it has held the last position
-            travelled, share = 0.0, float(elapsed < COAST)
-        self.position += travelled * self.velocity
-        self.velocity *= share
-        return travelled, share
+        kind, share = self._command_type, 1.0
+        if kind == "velocity":  # it has kept going, whatever the horizon said
+            self.position += elapsed * self.velocity
+            self._seconds = min(elapsed, COAST)
+            return elapsed, share
+        if kind != "trajectory" and elapsed > _LONGEST_STEP + self.period:
+            # It has held the last point, and would take the travel that was missed as a jump.
+            share, elapsed = float(elapsed < COAST), self.period
+        travelled, left = _run_horizon(self.limits, self.command, self.times, self.points, elapsed)
+        if share == 0.0:
+            self.velocity[:] = 0.0
+        # Where the horizon has braked, it has used this step's acceleration already.
+        self._seconds = min(elapsed, COAST) if left == 1.0 else 0.0
+        return travelled, share * left
+
+    def choose(self, wanted: Array) -> None:
+        """Go on as nearly at the `wanted` velocity (joints,) as is safe. NaN brakes."""
+        self.moving = _choose(
+            self.limits, self.period, self.command, wanted, self._seconds, self.times, self.points
+        )

@@ -11,6 +11,7 @@ import numpy as np
 
 from npml_ros.arrays import Array
 from npml_ros.compiled import compiled
+from npml_ros.control.guard import COAST
 from npml_ros.control.history import History, value_at
 
 MAX_LAG = 0.5
@@ -20,7 +21,10 @@ _SLOW = 0.05
 """rad/s. Samples count alike above this speed, and less below it."""
 _SHARING = 0.02
 """s of a joint's own motion that weigh as much as the other joints' lag."""
+_ENOUGH_REST = 0.5 / _SLOW**2
+"""Samples at rest tell the offset from the lag, but half a second of them will do."""
 _SPAN = 0.01
+_SETTLED = 2e-5
 
 LAG, OFFSET, _GAP, _WEIGHT, _SPEED, _SPEED_SQUARED, _BEHIND, _PRODUCT = range(8)
 
@@ -30,7 +34,7 @@ def _observe(
     times: Array, commands: Array, size: int, stamp: float, dt: float, q: Array, table: Array
 ) -> None:
     times, n = times[:size], len(q)
-    pooled_product, pooled_square = 0.0, 1e-4
+    pooled_product, pooled_square = 0.0, _SHARING
     for j in range(n):
         lag = table[LAG, j]
         # The newest command is still in force, so it is carried forward to the stamp.
@@ -42,7 +46,8 @@ def _observe(
         table[OFFSET, j] += (gap - table[OFFSET, j]) * min(1.0, dt / max(0.1, 4 * lag))
         weight = dt / (speed * speed + _SLOW * _SLOW)
         keep = 1 - min(1.0, weight * speed * speed / _MEMORY)
-        weight *= min(1.0, abs(speed) / _SLOW)
+        if table[_WEIGHT, j] > _ENOUGH_REST:
+            weight *= min(1.0, abs(speed) / _SLOW)
         behind = gap + lag * speed
         table[_WEIGHT, j] = keep * table[_WEIGHT, j] + weight
         table[_SPEED, j] = keep * table[_SPEED, j] + weight * speed
@@ -84,8 +89,18 @@ class LagEstimator:
         self.commands.clear()
         self.offset[:], self.gap[:] = 0.0, 0.0
 
+    def forget(self) -> None:
+        """Forget the lag too, because the arm was not free to follow."""
+        self.commands.clear()
+        self.table[:] = 0.0
+
+    @property
+    def settled(self) -> bool:
+        """Whether the offset has caught up with what the joints show."""
+        return bool(np.abs(self.gap - self.offset).max() < _SETTLED)
+
     def observe(self, stamp: float, q: Array) -> None:
         """Learn from a joint state."""
         sent, dt, self._stamp = self.commands, stamp - self._stamp, stamp
-        if sent.size and dt > 0:
+        if dt > 0 and stamp - sent.newest < COAST:
             _observe(sent.times, sent.values, sent.size, stamp, min(dt, 0.05), q, self.table)

@@ -100,6 +100,11 @@ class Learner:
         self._published = now
         return self.model
 
+    @property
+    def has_model(self) -> bool:
+        """Whether a model has been published, or a saved one is about to be."""
+        return self.model is not None or self._saved is not None
+
     def model_to_save(self) -> ArmModel | None:
         """The newest model with its evidence, from which another learner can carry on."""
         if self.model is None or self._fit is None:

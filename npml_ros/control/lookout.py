@@ -123,7 +123,12 @@ class Lookout:
         self._best_clearance = max(self._best_clearance, self.clearance)
         if model is not None:
             here, ahead = _clearances_ahead(
-                model.packed, guard.limits, guard.position - offset, guard.velocity, self._box, self._bias
+                model.packed,
+                guard.limits,
+                guard.position - offset,
+                guard.velocity,
+                self._box,
+                self._bias,
             )
             return 0.0 if ahead < min(_MARGIN + 3 * model.residual.noise, here - 1e-5) else 1.0
         # With no model any joint might drive the tool straight at the nearest face.

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -51,7 +52,7 @@ class ArmSettings(Settings):
     sensor_frame: str = setting("", "With TF: the frame that the tool is measured in.")
     marker_frame: str = setting("", "With TF: the measured frame on the tool.")
     description_topic: str = setting(
-        "/robot_description", "The URDF, for limits, self-collision and drawing."
+        "/robot_description", "The URDF, for limits, self-collision and drawing. Empty: none."
     )
     command_topic: str = setting("", "Where the driver takes commands.")
     command_type: str = setting(
@@ -142,7 +143,7 @@ class ArmSettings(Settings):
         """A setting given once or for each joint, as (joints,)."""
         return np.full(len(self.joints), values, dtype=float)
 
-    @property
+    @cached_property
     def limits(self) -> Array:
         """(4, joints), with the rows LOWER, UPPER, SPEED and ACCELERATION."""
         if not self.lower_limits:
@@ -150,7 +151,7 @@ class ArmSettings(Settings):
         rows = (self.lower_limits, self.upper_limits, self.max_joint_speed)
         return np.array([self.per_joint(row) for row in (*rows, self.max_joint_acceleration)])
 
-    @property
+    @cached_property
     def box(self) -> Array | None:
         """(2, 3), the workspace's corners."""
         return np.array([self.workspace_min, self.workspace_max]) if self.workspace_min else None

@@ -19,7 +19,7 @@ def tracker_status(tracker: Tracker) -> dict[str, str]:
     words = {"reason": tracker.reason, "model": fit, "learner": tracker.learner_note}
     return (
         words
-        | {"frame": tracker.frame}
+        | {"frame": tracker.frame, "motions": str(tracker.motions)}
         | _figures(
             pace=tracker.pace,
             lag_ms=1e3 * float(tracker.lags.lag.mean()),
@@ -36,6 +36,7 @@ def learner_status(learner: Learner) -> dict[str, str]:
     """What it has seen, and what it has made of that."""
     model = learner.model
     counts = {
+        "has_model": learner.has_model,
         "samples": learner.samples,
         "outliers": learner.screen.rejected,
         "changes": learner.changes,

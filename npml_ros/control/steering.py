@@ -21,9 +21,9 @@ from npml_ros.kinematics.forward import tool_pose
 from npml_ros.kinematics.solver import ORIENTATION_WEIGHT, add_least_motion, pose_error
 from npml_ros.kinematics.vectors import matrix_at, put_pose, put_vector, scale, turn_between
 
-DIRECTION, PLAY, POSTURE, WANTED = range(4)
+DIRECTION, PLAY, POSTURE, PLANNED, WANTED = range(5)
 """The rows of the table of per-joint values that every law works on."""
-PHASE, PACE, ALLOWED_PACE, LEAD, ERROR = range(5)
+PHASE, PACE, ALLOWED_PACE, LEAD, ERROR, OVERSPEED = range(6)
 """The entries of a law's progress."""
 
 POSTURE_LENGTH = 0.05
@@ -63,10 +63,11 @@ def pose_change(start: Array, end: Array, out: Array) -> float:
 
 @compiled
 def _intended(command: Array, lags: Array, joints: Array, lead: float, dt: float, q: Array) -> None:
-    """The pose halfway through this step, which makes one Jacobian accurate to second order."""
+    """The pose halfway through the next step, which makes one Jacobian accurate to second order."""
     for j in range(len(q)):
-        ahead = dt / 2 - (lags[LAG, j] - lead)
-        q[j] = command[POSITION, j] - lags[OFFSET, j] + ahead * command[VELOCITY, j]
+        # By the planned velocity, not the commanded one: feeding that back could oscillate.
+        trim = lags[OFFSET, j] + (lags[LAG, j] - lead) * joints[PLANNED, j]
+        q[j] = command[POSITION, j] - trim + command[VELOCITY, j] * dt / 2
         travel = command[VELOCITY, j] * dt
         joints[DIRECTION, j] = next_direction(joints[DIRECTION, j], travel, joints[PLAY, j])
 
@@ -83,10 +84,10 @@ def _closing_rate(limits: Array, gap: Array, share: float, most: float) -> float
 
 
 @compiled
-def _next_pace(times: Array, profile: Array, progress: Array, dt: float) -> float:
+def _next_pace(times: Array, profile: Array, progress: Array, elapsed: float, dt: float) -> float:
     phase, pace = progress[PHASE], progress[PACE]
     k = interval_at(times, phase)
-    change = profile[k, PUSH] * dt
+    change = profile[k, PUSH] * elapsed
     pace = min(pace + change, max(progress[ALLOWED_PACE], pace - change))
     ahead = min(phase + pace * dt / 2, times[-1])
     last = interval_at(times, ahead)
@@ -108,6 +109,8 @@ def follow(
     lags: Array,
     joints: Array,
     progress: Array,
+    travelled: float,
+    speed_left: float,
     dt: float,
     times: Array,
     joint_table: Array,
@@ -126,8 +129,10 @@ def follow(
     q, gap, freedom, step = work[3], work[4], work[5], joints[WANTED]
     progress[ALLOWED_PACE] = min(progress[ALLOWED_PACE], 2 - progress[ERROR] / _PAUSE_ERROR)
     progress[ALLOWED_PACE] = max(progress[ALLOWED_PACE], 0.0)
-    pace = _next_pace(times, profile, progress, dt)
-    start = progress[PHASE]
+    start = progress[PHASE] + progress[PACE] * travelled
+    progress[PHASE] = start = start % times[-1] if closed else min(start, times[-1])
+    progress[PACE] *= speed_left / max(progress[OVERSPEED], 1.0)
+    pace = _next_pace(times, profile, progress, min(travelled, 2 * dt), dt)
     for i in range(3):
         phase = start + pace * dt * i / 2
         phase = phase % times[-1] if closed else min(phase, times[-1])
@@ -141,6 +146,7 @@ def follow(
         distance = max(distance, abs(gap[j]))
     rate = _closing_rate(limits, gap, 0.1, _POSTURE_GAIN * pace if width else _GAIN)
     for j in range(n):
+        joints[PLANNED, j] = step[j] / dt
         step[j] += rate * dt * gap[j]
     if width:
         rows = 3 if width == 3 else 6
@@ -155,16 +161,17 @@ def follow(
         for j in range(n):
             step[j] += rate * dt * gap[j]
         for d in range(width):
-            reference[d] = poses[2, d]
+            reference[d] = poses[0, d]
         progress[ERROR] = distance
     elif len(model):
-        position, rotation = tool_pose(model, work[2], joints[DIRECTION], np.empty((0, 0)))
+        position, rotation = tool_pose(model, work[0], joints[DIRECTION], np.empty((0, 0)))
         put_pose(reference, position, rotation)
     excess = 1.0
     for j in range(n):
         step[j] /= dt
         excess = max(excess, abs(step[j]) / (0.99 * limits[SPEED, j]))
-    progress[PHASE], progress[PACE] = phase, pace / excess
+    progress[PACE] = pace
+    progress[OVERSPEED] = excess
     return distance
 
 
@@ -212,7 +219,9 @@ def pursue(
     pull = min(math.sqrt(speed) / POSTURE_LENGTH, _POSTURE_GAIN)
     for j in range(n):
         wanted[j] = pull * gap[j]
-        q[j] += command[VELOCITY, j] * dt / 2
+        q[j] -= command[VELOCITY, j] * dt / 2
+        joints[PLANNED, j] = 0.0
+    add_least_motion(jacobian, goal_velocity, freedom, DAMPING, joints[PLANNED])
     add_least_motion(jacobian, error, freedom, DAMPING, wanted)
     position, rotation = tool_pose(model, q, joints[DIRECTION], np.empty((0, 0)))
     put_pose(reference, position, rotation)

@@ -67,6 +67,7 @@ class Tracker:
     Attributes:
         reason: Why it is in this state, or why the last request was refused.
         obstruction: An optional self-collision check.
+        motions: How many requests to move it has taken on.
         sending: Whether `step` gives commands.
         learner_note: What the learner last said of itself.
     """
@@ -76,26 +77,24 @@ class Tracker:
         self.state, self.reason = State.STARTING, ""
         self.model: ArmModel | None = None
         self.obstruction: Obstruction | None = None
-        self.guard = guard = Guard(settings.limits, 1 / settings.rate)
+        self.guard = guard = Guard(settings.limits.copy(), 1 / settings.rate, settings.command_type)
         self.watchdog, self.lags = Watchdog(settings), LagEstimator(len(settings.joints))
         self.lookout = Lookout(settings, self.watchdog, guard)
         self.drive = Drive(guard, self.lags)
         self.activity: Activity | None = None
+        self.motions = 0
         self.deviation, self.learner_note, self._turn = math.nan, "", 0
         self._queued: list[Motion] | None = None
         self._command = Command(guard.times, guard.points, guard.position, guard.velocity)
         self._references = History(12, keep=1024)
-        # A driver that does not interpolate would take a late, long step as a jump.
-        interpolates = settings.command_type in ("trajectory", "velocity")
-        self._longest_step = COAST if interpolates else max(2.5 * guard.period, 0.013)
         self._rng = np.random.default_rng(seed)
-        self._enabled = self.sending = self._yielding = self._must_stop = False
+        self._enabled = self.sending = self._yielding = self._must_stop = self._model_due = False
         self._now = self._looked = self._doubted = self._moved = -math.inf
 
     def on_joints(self, now: float, stamp: float, names: Sequence[str], positions: Array) -> bool:
         """Take a joint state. Returns whether it was new and complete."""
         fresh = self.watchdog.on_joints(now, stamp, names, positions)
-        if fresh and self.sending:
+        if fresh and self._enabled:
             self.lags.observe(self.watchdog.joints.stamp, self.watchdog.joints.q)
         return fresh
 
@@ -105,6 +104,15 @@ class Tracker:
             raise RefusedError(f"the model is for other joints: {', '.join(model.joint_names)}")
         self.model = model
         self.drive.use(model)
+
+    def on_learner(self, now: float, note: str, has_model: bool) -> None:
+        """Take the learner's heartbeat. `has_model` includes one that it is still checking."""
+        self.watchdog.learner_heard, self.learner_note, self._model_due = now, note, has_model
+
+    def set_limits(self, settings: ArmSettings) -> None:
+        """Take other joint limits. Only while nothing is being sent."""
+        assert not self.sending
+        self.settings, self.guard.limits[:] = settings, settings.limits
 
     def enable(self, now: float) -> None:
         """Allow motion, and clear a fault whose cause is gone."""
@@ -213,8 +221,7 @@ class Tracker:
             self._look(now)
         if not self.sending:
             return None
-        if not 0 < dt <= self._longest_step:
-            dt = self._recover_from_stall(dt)
+        travelled, speed_left = guard.catch_up(dt if 0 < dt < COAST else self._note_stall(dt))
         if self._enabled:
             if problem := self.watchdog.problem(now):
                 self.fault(problem)
@@ -226,7 +233,7 @@ class Tracker:
         if (activity := self.activity) is None or self._must_stop:
             drive.wanted[:] = 0.0
         else:
-            activity.steer(now, dt)
+            activity.steer(now, travelled, speed_left)
             if self.state is State.TRACKING:
                 self._references.append(now, drive.reference)
             if activity.finished:
@@ -236,7 +243,7 @@ class Tracker:
                     activity.failure or self.reason,
                 )
                 self._yielding = False
-        guard.advance(drive.wanted, dt)
+        guard.choose(drive.wanted)
         self.lags.commands.append(now, guard.position)
         if guard.moving or self._enabled or self.activity:
             self._moved = now
@@ -261,6 +268,7 @@ class Tracker:
     def _switch(self, state: State, activity: Activity | None, reason: str = "") -> None:
         self.state, self.activity, self.reason, self._queued = state, activity, reason, None
         self._turn += 1
+        self.motions += state in (State.TRACKING, State.EXPLORING)
         self._references.clear()
         self.lookout.begin_motion()
         self.drive.allowed_pace, self._doubted = 1.0, -math.inf
@@ -271,29 +279,30 @@ class Tracker:
     def _input_problem(self, now: float) -> str:
         if not self.settings.tool_topic and self.model is None:
             return "there is neither a sensor nor a model: set tool_topic, or model_file"
-        return self.watchdog.problem(now)
+        waiting = self._model_due and self.model is None
+        return self.watchdog.problem(now) or ("waiting for the learner's model" if waiting else "")
 
-    def _recover_from_stall(self, dt: float) -> float:
-        """Carry on from where the driver has got to in the last command. Never catch up."""
-        period = self.guard.period
+    def _note_stall(self, dt: float) -> float:
+        """Record what the driver did meanwhile. Returns the time to catch up by."""
         if dt < 0:
             self.lags.restart()
             self.fault("the clock jumped back")
-        else:
-            travelled, share = self.guard.run_out(dt - period, self.settings.command_type)
-            if self.activity:
-                self.activity.skip(travelled, share)
-        return period
+            return self.guard.period
+        if self.settings.command_type == "trajectory":
+            for time, point in zip(self.guard.times, self.guard.points, strict=True):
+                if time < dt:
+                    self.lags.commands.append(self._now - dt + time, point)
+        return dt
 
     def _fault_and_yield(self, reason: str) -> None:
         self.fault(reason)
-        self._yielding = True
+        self._yielding = self.settings.command_type != "velocity"  # that stores no position
 
     def _yield_to_arm(self) -> None:
         """Ease the command back to a blocked arm, which would otherwise lunge once it is free."""
         planner = Planner(self.settings, None, self.guard.position.copy(), self.frame)
         ends = np.array([planner.start, self.watchdog.joints.q])
-        self.lags.restart()
+        self.lags.forget()
         self.activity = Following(
             self.drive, [planner.joint_motion(np.zeros(2), ends)], settle=False
         )
@@ -325,11 +334,14 @@ class Tracker:
 
     def _set_pace(self, now: float, activity: Activity) -> None:
         model, guard = self._trusted_model(), self.guard
-        pace, hazard = self.lookout.allowed_pace(model, self.pace, self.lags.offset), "the workspace box"
+        pace, hazard = (
+            self.lookout.allowed_pace(model, self.pace, self.lags.offset),
+            "the workspace box",
+        )
         if (
             self.obstruction
             and guard.moving
-            and (found := self.obstruction(guard.points[[1, 5, -1]]))
+            and (found := self.obstruction(np.vstack((guard.position, guard.points[[3, -1]]))))
         ):
             pace, hazard = 0.0, f"a self-collision: {found[1]}"
         self._must_stop = self._must_stop or pace == 0

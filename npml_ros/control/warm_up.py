@@ -55,7 +55,6 @@ def warm_up_tracker() -> None:
             tracker.go_to(now, target)
         tracker.step(now)
         tracker.reference(now)
-    tracker.guard.run_out(0.01, settings.command_type)
 
 
 def warm_up_learner() -> None:

@@ -3,6 +3,7 @@
 from std_msgs.msg import String
 
 from npml_ros.control.settings import ArmSettings
+from npml_ros.control.tracker import Tracker
 from npml_ros.errors import InputError
 from npml_ros.kinematics.urdf import Urdf
 from npml_ros.nodes.runtime import LATCHED, NpmlNode
@@ -13,16 +14,40 @@ class Description:
 
     Attributes:
         urdf: The newest such, if any.
+        unchecked: The links that are not checked for self-collision, in words.
     """
 
     def __init__(self, node: NpmlNode, settings: ArmSettings) -> None:
         self.urdf: Urdf | None = None
         self._node, self._settings = node, settings
-        node.create_subscription(String, settings.description_topic, self._on_description, LATCHED)
+        self.unchecked = "all: there is no robot description"
+        self._applied: Urdf | None = None
+        if settings.description_topic:
+            node.create_subscription(
+                String, settings.description_topic, self._on_description, LATCHED
+            )
 
     def completed(self, settings: ArmSettings) -> ArmSettings:
         """The settings with the description's limits."""
         return settings.within(self.urdf) if self.urdf else settings
+
+    def apply_to(self, tracker: Tracker) -> None:
+        """Give the tracker a new description's limits and shapes, once it is not sending."""
+        if self.urdf is None or self.urdf is self._applied:
+            return
+        if tracker.sending:
+            self.unchecked = "a new robot description applies after the next stop"
+            return
+        self._applied = urdf = self.urdf
+        tracker.set_limits(self.completed(self._settings))
+        from npml_ros.collision import SelfCollision
+
+        try:
+            tracker.obstruction = shapes = SelfCollision(urdf, self._settings.joints)
+            shapes(tracker.guard.points)  # compiles now
+            self.unchecked = ", ".join(shapes.unchecked)
+        except InputError as error:
+            tracker.obstruction, self.unchecked = None, f"all: {error}"
 
     def _on_description(self, message: String) -> None:
         try:

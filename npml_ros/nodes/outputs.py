@@ -1,6 +1,7 @@
 """Commands in the form that each kind of driver takes."""
 
 import array
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -68,40 +69,50 @@ class JointStateOutput(Output):
 
 
 class ForwardOutput(Output):
-    """A forward controller's message has no names, so its `joints` parameter gives the order."""
+    """A forward controller's message says neither which joints nor which quantity, so we ask."""
 
     def __init__(self, node: NpmlNode, settings: ArmSettings) -> None:
         super().__init__(node, settings, Float64MultiArray())
-        self._velocities = settings.command_type == "velocity"
+        self._quantity = settings.command_type
         self._controller = self._publisher.topic_name.rpartition("/")[0]
         self._client = node.create_client(GetParameters, f"{self._controller}/get_parameters")
         self._order = np.arange(len(self._joints))
-        self._unanswered = f"waiting for {self._controller} to tell the order of its joints"
-        self._mismatch, self._asked = self._unanswered, -np.inf
+        self._told: dict[str, list[str]] = {}
+        self._asked = -np.inf
 
     def problem(self) -> str:
         """See `Output`."""
-        overdue = abs(self._node.now() - self._asked) > _ASK_AGAIN_SECONDS
         if absent := super().problem():
-            self._mismatch = self._unanswered  # it may come back with other joints
-        elif self._mismatch and overdue and self._client.service_is_ready():
-            self._asked = self._node.now()
-            request = GetParameters.Request(names=["joints"])
-            self._client.call_async(request).add_done_callback(self._on_joints)
-        return absent or self._mismatch
+            self._told.clear()  # it may come back with other joints
+            return absent
+        if len(self._told) < 2:
+            self._ask()
+            return f"waiting for {self._controller} to tell the order of its joints"
+        theirs, quantity = self._told["joints"], "".join(self._told["interface_name"])
+        if sorted(theirs) != sorted(self._joints):
+            return f"{self._controller} drives {theirs}, but joints is {self._joints}"
+        if quantity not in ("", self._quantity):
+            return f"{self._controller} commands {quantity}, but command_type is {self._quantity}"
+        self._order = np.array([self._joints.index(name) for name in theirs])
+        return ""
 
-    def _on_joints(self, future: Any) -> None:
-        theirs = [name for value in future.result().values for name in value.string_array_value]
-        if sorted(theirs) == sorted(self._joints):
-            self._order, self._mismatch = (
-                np.array([self._joints.index(name) for name in theirs]),
-                "",
-            )
-        else:
-            self._mismatch = f"{self._controller} drives {theirs}, but joints is {self._joints}"
+    def _ask(self) -> None:
+        now = self._node.now()
+        if abs(now - self._asked) > _ASK_AGAIN_SECONDS and self._client.service_is_ready():
+            self._asked = now
+            # One at a time: a name that it has not declared empties the whole reply.
+            for name in ("joints", "interface_name"):
+                reply = self._client.call_async(GetParameters.Request(names=[name]))
+                reply.add_done_callback(partial(self._on_reply, name))
+
+    def _on_reply(self, name: str, reply: Any) -> None:
+        values = reply.result().values
+        self._told[name] = [
+            text for v in values for text in v.string_array_value or [v.string_value]
+        ]
 
     def _fill(self, now: float, command: Command) -> None:
-        values = command.velocity if self._velocities else command.points[0]
+        values = command.velocity if self._quantity == "velocity" else command.points[0]
         self._message.data = array.array("d", values[self._order].tobytes())
 
 

@@ -39,13 +39,14 @@ class TrackerNode(NpmlNode):
         self._status = self.create_publisher(DiagnosticStatus, "status", 10)
         self._publish_status(State.STARTING, {"reason": "compiling"})
         warm_up_tracker()
-        description = Description(self, settings)
-        while not (settings.lower_limits or description.urdf):
+        self._description = description = Description(self, settings)
+        while settings.description_topic and not (settings.lower_limits or description.urdf):
             reason = f"waiting for joint limits on {settings.description_topic}, or set them"
             self._publish_status(State.STARTING, {"reason": reason})
             rclpy.spin_once(self, timeout_sec=_STATUS_SECONDS)
-        self.settings = settings = description.completed(settings)
-        self.tracker = tracker = Tracker(settings)
+        self.settings = settings
+        self.tracker = tracker = Tracker(description.completed(settings))
+        description.apply_to(tracker)
         self._output, self._routine = make_output(self, settings), Routine(tracker)
         self._requests = Requests(self, tracker)
         self._reference = PoseStamped()
@@ -90,7 +91,8 @@ class TrackerNode(NpmlNode):
             self.get_logger().error(f"Keeping the old model: {error}", throttle_duration_sec=5.0)
 
     def _on_learner(self, status: DiagnosticStatus) -> None:
-        self.tracker.watchdog.learner_heard, self.tracker.learner_note = self.now(), status.message
+        has_model = messages.values_of(status).get("has_model") == "True"
+        self.tracker.on_learner(self.now(), status.message, has_model)
 
     def _on_routine(self, message: Path) -> None:
         self._routine.path = messages.tool_path_of(message.poses, message.header.frame_id)
@@ -117,9 +119,11 @@ class TrackerNode(NpmlNode):
     def _report(self, now: float) -> None:
         tracker, requests = self.tracker, self._requests
         tracker.watchdog.driver_problem = self._output.problem()
+        self._description.apply_to(tracker)
         values = tracker_status(tracker) | {
             "requests": str(requests.answered),
             "refusal": requests.refusal,
+            "unchecked_links": self._description.unchecked,
         }
         self._publish_status(tracker.state, values)
         if tracker.state is State.FAULT and self._logged is not State.FAULT:

@@ -72,7 +72,7 @@ def _link(source: Element | None, name: str, reach: Array, moves: bool) -> Eleme
         link.append(copy.deepcopy(inertial))
         return link
     length = max(float(np.linalg.norm(reach)), 0.05)
-    mass = _KILOGRAMS_PER_METRE * length if moves else 1e-3
+    mass = _KILOGRAMS_PER_METRE * length if moves else 1e-6
     inertial, moment = SubElement(link, "inertial"), _text(mass * length**2 / 12)
     _place(inertial, reach / 2, np.eye(3))
     SubElement(inertial, "mass", value=_text(mass))

@@ -109,7 +109,8 @@ class Lockstep:
 
     def run_learner(self) -> None:
         """The learner's process, and its topics."""
-        now = self.tracker.watchdog.learner_heard = self.now
+        now = self.now
+        self.tracker.on_learner(now, self.learner.note, self.learner.has_model)
         if now < self._learner_free:
             return
         if self._on_its_way is not None:
