@@ -5,6 +5,7 @@ is the average of c observations, so its noise variance is noise² / c.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -98,6 +99,7 @@ def fit_hyperparameters(
     rng: np.random.Generator | None = None,
     iterations: int = 100,
     tolerance: float = 1e-7,
+    likelihood: Callable[..., tuple[float, Array]] = log_marginal_likelihood,
 ) -> tuple[Kernel, float]:
     """Maximise the marginal likelihood over the kernel and the noise, from the values given.
 
@@ -107,6 +109,7 @@ def fit_hyperparameters(
         restarts: Further searches, from starts scattered by `rng`.
         iterations: Most L-BFGS iterations in one search.
         tolerance: The relative gain in likelihood below which a search ends.
+        likelihood: What computes it, called as `log_marginal_likelihood` is.
     """
     x, y, counts = training_rows(kernel, x, y, counts)
 
@@ -122,7 +125,7 @@ def fit_hyperparameters(
     precision = np.append(np.full(len(first) - 1, prior[1] ** -2 if prior else 0.0), 0.0)
 
     def loss(theta: Array) -> tuple[float, Array]:
-        value, gradient = log_marginal_likelihood(*unpack(theta), x, y, counts=counts)
+        value, gradient = likelihood(*unpack(theta), x, y, counts=counts)
         pull = precision * (theta - centre)
         # Per observation, so that the optimiser's first step is of a sensible length.
         return (0.5 * pull @ (theta - centre) - value) / y.size, (pull - gradient) / y.size
