@@ -1,0 +1,88 @@
+"""Laplacian regularised least squares (Belkin, Niyogi and Sindhwani 2006)."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import linalg, sparse
+from sklearn.utils import check_random_state
+
+from npml_ros.arrays import Array
+from npml_ros.gp.pairwise import kernel_function
+from npml_ros.gp.validation import Rows, require_counts, require_positive
+from npml_ros.semi_supervised.graph import neighbour_graph, unreached
+from npml_ros.semi_supervised.kernel_classifier import KernelClassifier
+from npml_ros.semi_supervised.labels import UNLABELLED, partly_labelled
+
+_SHARPNESS = 8.0
+_JITTER = 1e-12
+
+
+class LaplacianRLS(KernelClassifier):
+    """Kernel ridge classification that also varies little between neighbouring rows.
+
+    Minimises Σ_labelled (y - f)² + ridge |f|² + smoothness f'Lf, with L = D - W on the graph of
+    nearest neighbours. So α = (JK + ridge I + smoothness LK)⁻¹ Jy, J picking the labelled rows.
+
+    Args:
+        kernel: "rbf", "linear", a `gp.Kernel`, or any function of two sets of rows.
+        gamma: Of "rbf". By default 8 over the mean squared distance between rows.
+        ridge: γ_A.
+        smoothness: γ_I. Zero gives kernel ridge on the labelled rows.
+        n_basis: With more rows than this, f is expanded on this many, the labelled ones first.
+            Every row still counts in the loss.
+        random_state: For that choice.
+
+    Attributes:
+        transduction_: (n,), the class predicted for each training row.
+        unreached_: (n,), true in the parts of the graph that have no label.
+    """
+
+    def __init__(
+        self,
+        *,
+        kernel: Any = "rbf",
+        gamma: float | None = None,
+        ridge: float = 1e-4,
+        smoothness: float = 1.0,
+        n_neighbors: int = 10,
+        n_basis: int = 2000,
+        random_state: Any = 0,
+    ) -> None:
+        self.kernel = kernel
+        self.gamma = gamma
+        self.ridge = ridge
+        self.smoothness = smoothness
+        self.n_neighbors = n_neighbors
+        self.n_basis = n_basis
+        self.random_state = random_state
+
+    def fit(self, X: Rows, y: ArrayLike) -> Self:
+        """Learn from rows (n, features), dense or sparse, and labels that are -1 where unknown."""
+        require_counts(n_neighbors=self.n_neighbors, n_basis=self.n_basis)
+        require_positive(ridge=self.ridge)
+        require_positive(smoothness=self.smoothness, or_zero=True)
+        X, self.classes_, indices = partly_labelled(self, X, y, signs=True)
+        labelled, signs = indices != UNLABELLED, self._signs(indices)
+        self.kernel_ = kernel_function(self.kernel, self.gamma, X, _SHARPNESS)
+        graph = neighbour_graph(X, self.n_neighbors)
+        self.unreached_ = unreached(graph, labelled, "Their class rests on the kernel alone.")
+        penalty = sparse.diags(labelled + self.smoothness * graph.sum(axis=1))
+        penalty = sparse.csr_array(penalty - self.smoothness * graph)
+        priority = check_random_state(self.random_state).rand(len(indices)) - labelled
+        chosen = np.sort(np.argsort(priority)[: self.n_basis])
+        self.basis_ = X[chosen]
+        cross = self.kernel_(X, self.basis_)
+        self.dual_coef_ = self._solve(cross, cross[chosen], penalty, signs)
+        self.intercept_ = np.zeros(signs.shape[1])
+        self.transduction_ = self._winners(cross @ self.dual_coef_)
+        return self
+
+    def _solve(self, cross: Array, gram: Array, penalty: sparse.csr_array, signs: Array) -> Array:
+        system = penalty @ cross
+        if len(cross) == len(gram):
+            system.flat[:: len(system) + 1] += self.ridge
+            return np.linalg.solve(system, signs)
+        system = cross.T @ system + self.ridge * gram
+        system.flat[:: len(system) + 1] += _JITTER * (system.trace() or 1.0)
+        return linalg.cho_solve(linalg.cho_factor(system), cross.T @ signs)
