@@ -1,0 +1,135 @@
+"""Augmented hashing (Bodó and Csató 2014): a hash, then the predicted codeword of the class."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import MetaEstimatorMixin, clone
+from sklearn.utils import Tags
+
+from npml_ros.arrays import Array, Indices, Mask, checked
+from npml_ros.errors import InputError
+from npml_ros.gp.validation import Rows, require_choice, require_counts
+from npml_ros.hashing import codes
+from npml_ros.hashing.hasher import Hasher
+from npml_ros.semi_supervised import UNLABELLED, LabelPropagation, LaplacianRLS
+from npml_ros.semi_supervised.labels import partly_labelled
+
+_CLASS_SHARE = 0.5
+"""Of the code, by default. One copy of a short codeword is drowned by a long hash."""
+
+
+class AugmentedHashing(MetaEstimatorMixin, Hasher):
+    """Append to an unsupervised hash the bits of a class code, learned from a few labels.
+
+    One semi-supervised classifier predicts each column of the codebook.
+
+    Args:
+        base: A hash, such as `LinearSpectralHashing`. Its bits come first.
+        n_bits: The whole length. The base's `n_bits` is then set to what the class bits leave.
+            By default the base keeps its length.
+        code: "one_vs_rest", "two_vs_rest" or "laplacian".
+        similarity: For "laplacian": "centroid", "cosine", "neighbours" or a (classes, classes)
+            matrix in sorted order.
+        n_code_bits: For "laplacian": its length, by default classes - 1.
+        n_copies: Of the codeword. By default as many as fit in half of the bits, and at least one.
+        classifier: Takes -1 as unlabelled. By default a `LaplacianRLS`.
+        decode: Replace the predicted bits by the nearest codeword, which corrects errors.
+
+    Attributes:
+        codebook_: (classes, code bits).
+        min_distance_: The fewest bits in which two codewords differ.
+    """
+
+    def __init__(
+        self,
+        base: Any,
+        n_bits: int | None = None,
+        *,
+        code: str = "one_vs_rest",
+        similarity: str | ArrayLike = "centroid",
+        n_code_bits: int | None = None,
+        n_copies: int | None = None,
+        classifier: Any = None,
+        decode: bool = True,
+    ) -> None:
+        self.base = base
+        self.n_bits = n_bits
+        self.code = code
+        self.similarity = similarity
+        self.n_code_bits = n_code_bits
+        self.n_copies = n_copies
+        self.classifier = classifier
+        self.decode = decode
+
+    def fit(self, X: Rows, y: ArrayLike) -> Self:
+        """Learn from rows (n, features), dense or sparse, and labels that are -1 where unknown."""
+        require_choice("code", self.code, ("one_vs_rest", "two_vs_rest", "laplacian"))
+        counts = {name: getattr(self, name) for name in ("n_bits", "n_code_bits", "n_copies")}
+        require_counts(1, **{name: count for name, count in counts.items() if count is not None})
+        if not hasattr(self.base, "n_bits"):
+            raise InputError(f"base must be a hash with n_bits, not {self.base!r}.")
+        X, self.classes_, indices = partly_labelled(self, X, y)
+        self.codebook_ = self._codebook(X, indices)
+        self.min_distance_ = codes.minimum_distance(self.codebook_)
+        length = self.codebook_.shape[1]
+        room = self.base.n_bits if self.n_bits is None else _CLASS_SHARE * self.n_bits
+        self.n_copies_ = self.n_copies or max(1, int(room // length))
+        class_bits = self.n_copies_ * length
+        self._n_features_out = self.n_bits or self.base.n_bits + class_bits
+        if class_bits > self._n_features_out:
+            raise InputError(
+                f"The class code alone takes {class_bits} bits, and n_bits is {self.n_bits}. "
+                'Raise it, or use code="laplacian" with fewer n_code_bits.'
+            )
+        rest = self._n_features_out - class_bits
+        self.base_ = clone(self.base).set_params(n_bits=rest).fit(X) if rest else None
+        classifier = LaplacianRLS() if self.classifier is None else self.classifier
+        # These two are linear in their targets, so one fit to the classes gives every column.
+        self.by_class_ = isinstance(classifier, LaplacianRLS | LabelPropagation)
+        columns = np.where(indices == UNLABELLED, UNLABELLED, self.codebook_[indices].T.astype(int))
+        targets = [indices] if self.by_class_ else columns
+        self.classifiers_ = [clone(classifier).fit(X, target) for target in targets]
+        return self
+
+    def _codebook(self, x: Rows, indices: Indices) -> Mask:
+        count, labelled = len(self.classes_), np.flatnonzero(indices != UNLABELLED)
+        if self.code != "laplacian":
+            return (codes.one_vs_rest if self.code == "one_vs_rest" else codes.two_vs_rest)(count)
+        if isinstance(self.similarity, str):
+            require_choice("similarity", self.similarity, codes.SIMILARITIES)
+            similarity = codes.class_similarity(self.similarity, x[labelled], indices[labelled])
+        else:
+            similarity = checked(self.similarity, "similarity", count, count)
+        return codes.laplacian(similarity, self.n_code_bits)
+
+    def _column_scores(self, x: Rows, signs: Array) -> Array:
+        """(n, code bits), positive where the bit is set."""
+        if not self.by_class_:
+            return np.column_stack([_memberships(one, x) @ (-1, 1) for one in self.classifiers_])
+        return _memberships(self.classifiers_[0], x) @ signs
+
+    def _bits(self, x: Rows) -> Mask:
+        signs = np.where(self.codebook_, 1.0, -1.0)
+        scores = self._column_scores(x, signs)
+        word = self.codebook_[(scores @ signs.T).argmax(axis=1)] if self.decode else scores > 0
+        # A row that the classifier knows nothing about belongs to no class.
+        word &= np.ptp(scores @ signs.T, axis=1, keepdims=True) > 1e-12
+        first = [] if self.base_ is None else [np.asarray(self.base_.transform(x))]
+        return np.hstack([*first, *[word] * self.n_copies_])
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+
+def _memberships(classifier: Any, x: Rows) -> Array:
+    """(n, classes): the classifier's fit to targets of 1 in a class and 0 outside it."""
+    if not hasattr(classifier, "decision_function"):
+        return classifier.predict_proba(x)
+    scores = classifier.decision_function(x)
+    if scores.ndim == 1:
+        return np.column_stack((1 - scores, 1 + scores)) / 2
+    # Each score fits 2·membership - 1, and the memberships sum to the fit of a constant 1.
+    return (scores + scores.sum(axis=1, keepdims=True) / (2 - scores.shape[1])) / 2

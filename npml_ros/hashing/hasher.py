@@ -1,0 +1,61 @@
+"""What every hash shares: rows in, one boolean column a bit out."""
+
+from abc import ABC, abstractmethod
+from typing import Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
+
+from npml_ros.arrays import Mask
+from npml_ros.errors import InputError
+from npml_ros.gp.validation import Rows, query_data, require_counts, training_data
+
+MAX_BITS = 2**16
+ROW_FORMAT = {"accept_sparse": "csr", "dtype": (np.float64, np.float32)}
+_ROWS_PER_CHUNK = 4096
+
+
+class Hasher(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC):
+    """A transformer from rows, dense or sparse, to bits."""
+
+    _n_features_out: int
+
+    def transform(self, X: Rows) -> Mask:
+        """(n, features) -> (n, bits), boolean."""
+        X = query_data(self, X, **ROW_FORMAT)
+        starts = range(0, X.shape[0], _ROWS_PER_CHUNK)
+        chunks = (X[at : at + _ROWS_PER_CHUNK].astype(np.float64, copy=False) for at in starts)
+        return np.concatenate([self._bits(chunk) for chunk in chunks])
+
+    @abstractmethod
+    def _bits(self, x: Rows) -> Mask: ...
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
+
+class UnsupervisedHasher(Hasher):
+    """A hash of `n_bits` that needs no labels."""
+
+    n_bits: int
+
+    def fit(self, X: Rows, y: object = None) -> Self:
+        """Learn from rows (n, features). Labels are ignored."""
+        require_counts(n_bits=self.n_bits)
+        if self.n_bits > MAX_BITS:
+            raise InputError(f"n_bits can be {MAX_BITS} at most, not {self.n_bits}.")
+        self._learn(training_data(self, X, **ROW_FORMAT))
+        self._n_features_out = self.n_bits
+        return self
+
+    @abstractmethod
+    def _learn(self, x: Rows) -> None: ...
+
+
+def sample(x: Rows, most: int, rng: np.random.RandomState) -> Rows:
+    """A copy of at most this many rows, in double precision."""
+    return x[np.sort(rng.permutation(x.shape[0])[:most])].astype(np.float64, copy=False)

@@ -1,0 +1,32 @@
+"""Locality-sensitive hashing by random hyperplanes (Charikar 2002)."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from npml_ros.arrays import Mask
+from npml_ros.gp.pairwise import column_means
+from npml_ros.gp.validation import Rows
+from npml_ros.hashing.hasher import UnsupervisedHasher
+
+
+class RandomHyperplanes(UnsupervisedHasher):
+    """Each bit is [r'x ≥ 0], r standard normal. Two rows share it with probability 1 - angle/π.
+
+    Args:
+        center: Put the planes through the mean of the training rows instead of the origin. Sparse
+            rows stay sparse.
+    """
+
+    def __init__(self, n_bits: int = 64, *, center: bool = False, random_state: Any = None) -> None:
+        self.n_bits = n_bits
+        self.center = center
+        self.random_state = random_state
+
+    def _learn(self, x: Rows) -> None:
+        self.normals_ = check_random_state(self.random_state).normal(size=(x.shape[1], self.n_bits))
+        self.thresholds_ = column_means(x) @ self.normals_ if self.center else np.zeros(self.n_bits)
+
+    def _bits(self, x: Rows) -> Mask:
+        return x @ self.normals_ >= self.thresholds_

@@ -1,0 +1,99 @@
+"""Kernel LSH (Kulis and Grauman 2009), and its speed-up by pre-images (Bodó and Csató 2012)."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from npml_ros.arrays import Array, Mask
+from npml_ros.errors import InputError
+from npml_ros.gp.pairwise import Gaussian, kernel_function, products
+from npml_ros.gp.validation import Rows, require_counts
+from npml_ros.hashing.hasher import UnsupervisedHasher, sample
+
+_SHARPNESS = 1.0
+_PRE_IMAGE_STEPS = 30
+_MEDIAN_ROWS = 5000
+
+
+class KernelLSH(UnsupervisedHasher):
+    """Random hyperplanes in a kernel's feature space, through the mean of some anchor rows.
+
+    Each bit is [w'k(x) ≥ 0], with k centred on the anchors and w = K^-½ e for an indicator e of
+    a few of them.
+
+    Args:
+        kernel: "rbf", "linear", a `gp.Kernel`, or any function of two sets of rows.
+        gamma: Of "rbf". By default 1 over the mean squared distance between rows.
+        n_anchors: Rows that the kernel is taken against.
+        n_per_bit: Anchors in each indicator, at most half of them.
+        pre_images: Replace the positive and the negative part of each w by one point, project
+            w on all those points, and cut at the median. A row then costs 2 n_bits kernel values,
+            whatever `n_anchors`. Needs "rbf". The idea is published; these steps are our own.
+    """
+
+    def __init__(
+        self,
+        n_bits: int = 64,
+        *,
+        kernel: Any = "rbf",
+        gamma: float | None = None,
+        n_anchors: int = 300,
+        n_per_bit: int = 30,
+        pre_images: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.n_bits = n_bits
+        self.kernel = kernel
+        self.gamma = gamma
+        self.n_anchors = n_anchors
+        self.n_per_bit = n_per_bit
+        self.pre_images = pre_images
+        self.random_state = random_state
+
+    def _learn(self, x: Rows) -> None:
+        require_counts(2, n_anchors=self.n_anchors)
+        require_counts(n_per_bit=self.n_per_bit)
+        rng = check_random_state(self.random_state)
+        anchors, some = sample(x, self.n_anchors, rng), sample(x, _MEDIAN_ROWS, rng)
+        self.kernel_ = kernel_function(self.kernel, self.gamma, some, _SHARPNESS)
+        if self.pre_images and not isinstance(self.kernel_, Gaussian):
+            raise InputError(f'pre_images needs kernel="rbf", not {self.kernel!r}.')
+        gram = self.kernel_(anchors, anchors)
+        means = gram.mean(axis=0)
+        values, vectors = np.linalg.eigh(gram - means - means[:, None] + means.mean())
+        kept = values > 1e-10 * np.abs(gram).max()
+        ranks = rng.rand(self.n_bits, len(gram)).argsort(axis=1).T
+        indicators = ranks < min(self.n_per_bit, len(gram) // 2)
+        # These weights sum to zero, so centring a query only moves the threshold.
+        weights = vectors[:, kept] / np.sqrt(values[kept]) @ (vectors[:, kept].T @ indicators)
+        self.points_, self.weights_, self.thresholds_ = anchors, weights, means @ weights
+        if self.pre_images and isinstance(self.kernel_, Gaussian):
+            self.points_ = points = _pre_images(anchors, weights, self.kernel_.gamma)
+            overlaps = self.kernel_(points, anchors) @ weights
+            self.weights_ = np.linalg.lstsq(self.kernel_(points, points), overlaps, rcond=1e-10)[0]
+            self.thresholds_ = np.median(self._scores(some), axis=0)
+
+    def _scores(self, x: Rows) -> Array:
+        return self.kernel_(x, self.points_) @ self.weights_
+
+    def _bits(self, x: Rows) -> Mask:
+        return self._scores(x) >= self.thresholds_
+
+
+def _pre_images(anchors: Rows, weights: Array, gamma: float) -> Array:
+    """Points (2 bits, features): those of the positive parts, then the negative.
+
+    The fixed point z = Σ cᵢ k(z, xᵢ) xᵢ / Σ cᵢ k(z, xᵢ) (Mika and others 1999) is a mixture of the
+    anchors, so it is iterated on the mixture's shares.
+    """
+    parts = np.maximum(np.hstack((weights, -weights)), np.finfo(float).tiny)
+    dots, log_parts = products(anchors, anchors), np.log(parts)
+    shares = parts / parts.sum(axis=0)
+    for _ in range(_PRE_IMAGE_STEPS):
+        overlaps = dots @ shares
+        squares = dots.diagonal()[:, None] - 2 * overlaps + (shares * overlaps).sum(axis=0)
+        logs = log_parts - gamma * squares
+        shares = np.exp(logs - logs.max(axis=0))
+        shares /= shares.sum(axis=0)
+    return np.asarray(anchors.T @ shares).T
