@@ -1,17 +1,25 @@
 """Which nodes make up each application, as data. Launch files and `npml` start the same graph."""
 
+import json
+import shutil
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
+from npml_ros.errors import NpmlError
 from npml_ros.files import prepare_folder
 from npml_ros.nodes.config import Config
+from npml_ros.nodes.names import resolved, view_frame
 from npml_ros.sim.robots import load_robot
 from npml_ros.sim.scenario import Scenario
 from npml_ros.sim.standard import demo_settings
 
 DEMO_NAMESPACE = "/npml_demo"
+RVIZ_CONFIG = Path(__file__).parent.parent / "config" / "npml.rviz"
 _DEMO_TIMEOUTS = {"joint_timeout": 1.0, "tool_timeout": 1.0, "learner_timeout": 5.0}
 """A simulator on a busy laptop stalls in a way that no driver does, and harms nobody."""
+_OWN_TF = {"/tf": "tf", "/tf_static": "tf_static"}
+"""A simulated `base` must not take the place of a real robot's."""
 
 
 @dataclass(frozen=True)
@@ -24,21 +32,68 @@ class NodeSpec:
 
 @dataclass(frozen=True)
 class Graph:
-    """Nodes that live and die together."""
+    """Nodes that live and die together.
+
+    Attributes:
+        rviz: The command that opens rviz, if it is wanted. It may be closed at any time.
+    """
 
     namespace: str
     nodes: list[NodeSpec]
     environment: dict[str, str] = field(default_factory=dict)
+    remappings: dict[str, str] = field(default_factory=dict)
+    rviz: list[str] = field(default_factory=list)
+
+    def arguments(self, node: NodeSpec) -> list[str]:
+        """What follows the node's executable on its command line."""
+        return _ros_arguments(self.namespace, self.remappings, node.parameters)
 
 
-def real_arm(config: Config) -> Graph:
-    """The learner and the tracker for one arm."""
+def _yaml(value: Any) -> str:
+    """Text is quoted, since ROS would read a name such as 1e3 or y as a number or a truth value."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(_yaml, value))}]"
+    if isinstance(value, float):
+        return str(value).replace("inf", ".inf")
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _ros_arguments(namespace: str, remappings: dict[str, str], values: dict[str, Any]) -> list[str]:
+    words = ["--ros-args"]
+    for old, new in ({"__ns": namespace} | remappings).items():
+        words += ["-r", f"{old}:={new}"]
+    for name, value in values.items():
+        words += ["-p", f"{name}:={_yaml(value)}"]
+    return words
+
+
+def _rviz(config: Config, remappings: dict[str, str]) -> list[str]:
+    if not (program := shutil.which("rviz2")):
+        raise NpmlError(
+            "rviz2 is not on PATH. Install it (sudo apt install ros-jazzy-rviz2) and source ROS."
+        )
+    namespace = config.namespace
+    description = {"robot_description": resolved(config.settings.description_topic, namespace)}
+    clock = {"use_sim_time": config.use_sim_time}
+    view = ["-d", str(RVIZ_CONFIG), "-f", view_frame(namespace)]
+    return [program, *view, *_ros_arguments(namespace, remappings | description, clock)]
+
+
+def _arm_nodes(config: Config, **viewing: bool) -> list[NodeSpec]:
     arm = config.settings.changed() | {"use_sim_time": config.use_sim_time}
-    return Graph(config.namespace, [NodeSpec("learner", arm), NodeSpec("tracker", arm)])
+    nodes = [NodeSpec("learner", arm), NodeSpec("tracker", arm), NodeSpec("viewer", arm | viewing)]
+    return nodes + [NodeSpec("tf_bridge", arm)] * (config.settings.tool_type == "tf")
 
 
-def tracking_demo(scenario: Scenario, *, duration: float = 0.0, out: str = "") -> Graph:
-    """The simulator, the learner and the tracker, out of reach of any real arm.
+def real_arm(config: Config, *, rviz: bool = False) -> Graph:
+    """The learner, the tracker and the viewer for one arm, and the TF bridge if it needs one."""
+    return Graph(config.namespace, _arm_nodes(config), rviz=_rviz(config, {}) if rviz else [])
+
+
+def tracking_demo(
+    scenario: Scenario, *, duration: float = 0.0, out: str = "", rviz: bool = False
+) -> Graph:
+    """The simulator and an arm's nodes, out of reach of any real arm.
 
     Args:
         duration: s of arm time after which it ends. Zero runs until stopped.
@@ -46,11 +101,13 @@ def tracking_demo(scenario: Scenario, *, duration: float = 0.0, out: str = "") -
     """
     folder = str(prepare_folder(out).resolve()) if out else ""
     saving = {"model_file": f"{folder}/model.npz", "load_model": False} if out else {}
-    arm = demo_settings(load_robot(scenario.robot), **_DEMO_TIMEOUTS, **saving).changed()
+    settings = demo_settings(load_robot(scenario.robot), **_DEMO_TIMEOUTS, **saving)
+    config = Config(settings, DEMO_NAMESPACE)
     world = scenario.changed() | {"duration": float(duration), "out": folder}
-    nodes = [NodeSpec("simulator", world), NodeSpec("learner", arm), NodeSpec("tracker", arm)]
     return Graph(
         DEMO_NAMESPACE,
-        nodes,
+        [NodeSpec("simulator", world), *_arm_nodes(config, publish_links=True)],
         {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_STATIC_PEERS": ""},
+        _OWN_TF,
+        _rviz(config, _OWN_TF) if rviz else [],
     )

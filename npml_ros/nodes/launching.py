@@ -1,14 +1,26 @@
 """A graph as `launch` actions."""
 
-from typing import Any
+import shutil
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
-from launch.actions import EmitEvent, OpaqueFunction
+from launch import LaunchDescription
+from launch.actions import DeclareLaunchArgument, EmitEvent, ExecuteProcess, OpaqueFunction
 from launch.events import Shutdown
 from launch_ros.actions import Node
-from launch_ros.parameter_descriptions import ParameterValue
 
-from npml_ros.errors import NpmlError
-from npml_ros.nodes.graph import Graph
+from npml_ros.errors import InputError, NpmlError
+
+if TYPE_CHECKING:
+    from npml_ros.nodes.graph import Graph
+
+_TRUTH = {"true": True, "1": True, "false": False, "0": False}
+_READERS: dict[type, tuple[Callable[[str], Any], str]] = {
+    bool: (lambda text: _TRUTH[text.lower()], "true or false"),
+    int: (int, "a whole number"),
+    float: (float, "a number"),
+}
 
 
 def _end_everything(event: Any, context: Any) -> list[Any]:
@@ -24,24 +36,62 @@ def _end_everything(event: Any, context: Any) -> list[Any]:
     return [OpaqueFunction(function=fail)]
 
 
-def actions(graph: Graph) -> list[Any]:
-    """One `Node` each. When any of them ends, so do the rest."""
-    return [
+def actions(graph: "Graph") -> list[Any]:
+    """One process each. When any node ends, so does everything; rviz may close alone."""
+    common = {
+        # A killed `ros2 launch` would otherwise leave the arm moving.
+        "prefix": "setpriv --pdeathsig TERM" if shutil.which("setpriv") else None,
+        "additional_env": graph.environment,
+        "output": "screen",
+        "sigterm_timeout": "20",
+    }
+    nodes = [
         Node(
             package="npml_ros",
             executable=node.name,
-            name=node.name,
-            namespace=graph.namespace,
-            parameters=[
-                {
-                    name: ParameterValue(value, value_type=str) if isinstance(value, str) else value
-                    for name, value in node.parameters.items()
-                }
-            ],
-            additional_env=graph.environment,
-            output="screen",
-            sigterm_timeout="20",
+            exec_name=node.name,
+            arguments=graph.arguments(node),
             on_exit=_end_everything,
+            **common,
         )
         for node in graph.nodes
     ]
+    return nodes + ([ExecuteProcess(cmd=graph.rviz, name="rviz2", **common)] if graph.rviz else [])
+
+
+def _value(name: str, text: str, default: object) -> Any:
+    read, wanted = _READERS.get(type(default), (str, "text"))
+    try:
+        return read(text)
+    except (KeyError, ValueError):
+        raise InputError(f"{name} must be {wanted}, but is {text!r}.") from None
+
+
+def description(build: Callable[..., "Graph"], **arguments: tuple[object, str]) -> Any:
+    """A launch file's content.
+
+    Args:
+        build: Takes the arguments' values, and `rviz`. It imports what it needs when called.
+        arguments: Each one's default, which gives its type, and its description. None is text that
+            must be given.
+    """
+    arguments["rviz"] = False, "Open rviz. Closing it stops nothing."
+
+    def start(context: Any) -> list[Any]:
+        given = context.launch_configurations
+        values = {name: _value(name, given[name], about[0]) for name, about in arguments.items()}
+        try:
+            return actions(build(**values))
+        except ModuleNotFoundError as error:
+            raise NpmlError(
+                f"{sys.executable} cannot import {error.name}. Install npml_ros's libraries with "
+                "pip and put them on PYTHONPATH, as docs/install.md shows."
+            ) from None
+
+    declared = [
+        DeclareLaunchArgument(
+            name, default_value=None if default is None else str(default), description=words
+        )
+        for name, (default, words) in arguments.items()
+    ]
+    return LaunchDescription([*declared, OpaqueFunction(function=start)])

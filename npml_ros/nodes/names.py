@@ -27,3 +27,8 @@ def absolute_namespace(namespace: str) -> str:
 def resolved(name: str, namespace: str) -> str:
     """A topic's full name, as a node in that namespace sees it."""
     return name if name.startswith("/") else f"{namespace.rstrip('/')}/{name}"
+
+
+def view_frame(namespace: str) -> str:
+    """The frame that the viewer puts at an arm's base, whatever the URDF calls that."""
+    return resolved("npml_view", namespace).lstrip("/")

@@ -6,15 +6,11 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
 import time
 from contextlib import suppress
-from pathlib import Path
-
-import yaml
 
 from npml_ros.errors import NpmlError
-from npml_ros.nodes.graph import Graph, NodeSpec
+from npml_ros.nodes.graph import Graph
 
 _GRACE_SECONDS = 20.0
 _PR_SET_PDEATHSIG = 1
@@ -33,34 +29,20 @@ def _die_with_parent() -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
 
 
-def _start(node: NodeSpec, graph: Graph, folder: Path) -> subprocess.Popen[bytes]:
-    file = folder / f"{node.name}.yaml"
-    values = {"/**": {"ros__parameters": node.parameters}}
-    # Quoted, since ROS would read a name such as 1e3 or y as a number or a truth value.
-    yaml.add_representer(
-        str, lambda d, text: d.represent_scalar("tag:yaml.org,2002:str", text, "'"), _Dumper
-    )
-    file.write_text(
-        yaml.dump(values, Dumper=_Dumper, allow_unicode=True, width=1 << 20), encoding="utf-8"
-    )
-    arguments = ["--ros-args", "--params-file", str(file), "-r", f"__ns:={graph.namespace}"]
+def _start(command: list[str], graph: Graph) -> subprocess.Popen[bytes]:
     return subprocess.Popen(
-        [sys.executable, "-m", f"npml_ros.nodes.{node.name}", *arguments],
+        command,
         env=os.environ | graph.environment,
         start_new_session=True,  # Ctrl-C reaches us alone, and we pass it on once
         preexec_fn=_die_with_parent,
     )
 
 
-class _Dumper(yaml.SafeDumper):
-    """Keeps our quoting out of everybody else's YAML."""
-
-
-def _stop(children: dict[str, subprocess.Popen[bytes]]) -> None:
-    for child in children.values():
+def _stop(children: list[subprocess.Popen[bytes]]) -> None:
+    for child in children:
         child.send_signal(signal.SIGTERM)
     deadline = time.monotonic() + _GRACE_SECONDS
-    for child in children.values():
+    for child in children:
         with suppress(subprocess.TimeoutExpired):
             child.wait(max(deadline - time.monotonic(), 0))
         child.kill()
@@ -75,19 +57,26 @@ def run(graph: Graph) -> int:
         signal.signal(number, lambda caught, _: received.append(caught))
     children: dict[str, subprocess.Popen[bytes]] = {}
     ended: list[str] = []
-    with tempfile.TemporaryDirectory(prefix="npml_") as folder:
-        try:
-            for node in graph.nodes:
-                children[node.name] = _start(node, graph, Path(folder))
-            while not (received or ended):
-                time.sleep(0.05)
-                ended = [name for name, child in children.items() if child.poll() is not None]
-        finally:
-            _stop(children)
+    windows: list[subprocess.Popen[bytes]] = []
+    try:
+        for node in graph.nodes:
+            module = f"npml_ros.nodes.{node.name}"
+            command = [sys.executable, "-m", module, *graph.arguments(node)]
+            children[node.name] = _start(command, graph)
+        if graph.rviz:
+            windows.append(_start(graph.rviz, graph))
+        while not (received or ended):
+            time.sleep(0.05)
+            ended = [name for name, child in children.items() if child.poll() is not None]
+            windows = [window for window in windows if window.poll() is None]
+    finally:
+        _stop([*children.values(), *windows])
     if received:
         return 128 + received[0]
-    failed = [name for name in ended or children if children[name].returncode]
-    failed = failed or [name for name, child in children.items() if child.returncode]
+    failed = [name for name in ended if children[name].returncode]
+    # A node that was still starting has no handler yet for the signal that we sent it.
+    orderly = 0, -signal.SIGTERM
+    failed += [name for name, child in children.items() if child.returncode not in orderly]
     for name in failed[:1]:
         status = children[name].returncode
         how = (

@@ -1,0 +1,92 @@
+"""The TF bridge node: a marker that is only on TF, as poses on `tool_topic`."""
+
+from typing import Any
+
+import numpy as np
+from geometry_msgs.msg import PoseStamped
+from rclpy.qos import DurabilityPolicy, QoSProfile
+from rclpy.time import Time
+
+from npml_ros.control.settings import ArmSettings
+from npml_ros.errors import InputError, NpmlError
+from npml_ros.nodes import messages
+from npml_ros.nodes.runtime import NpmlNode, run_node, sensor_qos
+
+_RESTART_SECONDS = 1.0
+"""A marker stamped this much before the last one means that the clock was set back."""
+_COMPLAIN_SECONDS = 5.0
+
+
+class TfBridgeNode(NpmlNode):
+    """Sends each new transform once, with its own stamp. An unseen marker sends nothing."""
+
+    def __init__(self, **options: Any) -> None:
+        try:
+            import tf2_ros
+            import tf_transformations
+            from tf2_msgs.msg import TFMessage
+        except ModuleNotFoundError as error:
+            raise NpmlError(
+                f"tool_type tf needs {error.name}, which comes only with a ROS installation: "
+                "sudo apt install ros-jazzy-tf2-ros-py ros-jazzy-tf-transformations"
+            ) from None
+        super().__init__("tf_bridge", **options)
+        settings = self.read_settings(ArmSettings)
+        if settings.tool_type != "tf":
+            raise InputError(f"The TF bridge is for tool_type tf, not {settings.tool_type}.")
+        self._sensor = settings.sensor_frame.lstrip("/")
+        self._marker = settings.marker_frame.lstrip("/")
+        self._buffer, self._failure = tf2_ros.Buffer(), tf2_ros.TransformException
+        self._normalised = tf_transformations.unit_vector
+        self._sent, self._problem = 0.0, "nothing is published on /tf"
+        self._poses = self.create_publisher(PoseStamped, settings.tool_topic, 50)
+        latched = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+        self.create_subscription(TFMessage, "/tf", self._on_moving, sensor_qos(100))
+        self.create_subscription(TFMessage, "/tf_static", self._on_fixed, latched)
+        self.create_timer(_COMPLAIN_SECONDS, self._complain)
+
+    def _on_fixed(self, message: Any) -> None:
+        for transform in message.transforms:
+            self._buffer.set_transform_static(transform, "tf")
+
+    def _on_moving(self, message: Any) -> None:
+        for transform in message.transforms:
+            ours = transform.child_frame_id.lstrip("/") in (self._marker, self._sensor)
+            stamp = messages.seconds_of(transform.header.stamp)
+            if ours and stamp < self._sent - _RESTART_SECONDS:
+                self._buffer.clear()
+                self._sent = 0.0
+            self._buffer.set_transform(transform, "tf")
+            if ours:  # one message may hold several sightings
+                self._send_if_new()
+        self._send_if_new()
+
+    def _send_if_new(self) -> None:
+        try:
+            found = self._buffer.lookup_transform_core(self._sensor, self._marker, Time())
+        except self._failure as error:
+            self._problem = str(error).strip()
+            return
+        stamp = messages.seconds_of(found.header.stamp)
+        self._problem = "" if stamp else "it is static or has no stamp, so it measures nothing"
+        if stamp > self._sent:
+            self._sent, pose = stamp, PoseStamped(header=found.header)
+            position = np.array(messages.position_of(found.transform.translation))
+            turn = self._normalised(messages.quaternion_of(found.transform.rotation))
+            messages.set_pose(pose.pose, position, turn)
+            self._poses.publish(pose)
+
+    def _complain(self) -> None:
+        if self._problem:
+            self.get_logger().warning(
+                f"No transform from {self._sensor} to {self._marker}: {self._problem}"
+            )
+
+
+def main() -> None:
+    """Run the node."""
+    run_node(TfBridgeNode)
+
+
+if __name__ == "__main__":
+    main()
