@@ -16,8 +16,14 @@ from npml_ros.sim.standard import demo_settings
 
 DEMO_NAMESPACE = "/npml_demo"
 RVIZ_CONFIG = Path(__file__).parent.parent / "config" / "npml.rviz"
-_DEMO_TIMEOUTS = {"joint_timeout": 1.0, "tool_timeout": 1.0, "learner_timeout": 5.0}
+_DEMO_PATIENCE = {
+    "joint_timeout": 1.0,
+    "tool_timeout": 1.0,
+    "learner_timeout": 5.0,
+    "max_following_error": 0.5,
+}
 """A simulator on a busy laptop stalls in a way that no driver does, and harms nobody."""
+_DESCRIPTION = "robot_description"
 _OWN_TF = {"/tf": "tf", "/tf_static": "tf_static"}
 """A simulated `base` must not take the place of a real robot's."""
 
@@ -67,19 +73,19 @@ def _ros_arguments(namespace: str, remappings: dict[str, str], values: dict[str,
     return words
 
 
-def _rviz(config: Config, remappings: dict[str, str]) -> list[str]:
+def _rviz(config: Config, description_topic: str, remappings: dict[str, str]) -> list[str]:
     if not (program := shutil.which("rviz2")):
         raise NpmlError(
             "rviz2 is not on PATH. Install it (sudo apt install ros-jazzy-rviz2) and source ROS."
         )
     namespace = config.namespace
-    description = {"robot_description": resolved(config.settings.description_topic, namespace)}
+    description = {"robot_description": resolved(description_topic or _DESCRIPTION, namespace)}
     clock = {"use_sim_time": config.use_sim_time}
     view = ["-d", str(RVIZ_CONFIG), "-f", view_frame(namespace)]
     return [program, *view, *_ros_arguments(namespace, remappings | description, clock)]
 
 
-def _arm_nodes(config: Config, **viewing: bool) -> list[NodeSpec]:
+def _arm_nodes(config: Config, **viewing: object) -> list[NodeSpec]:
     arm = config.settings.changed() | {"use_sim_time": config.use_sim_time}
     nodes = [NodeSpec("learner", arm), NodeSpec("tracker", arm), NodeSpec("viewer", arm | viewing)]
     return nodes + [NodeSpec("tf_bridge", arm)] * (config.settings.tool_type == "tf")
@@ -87,7 +93,8 @@ def _arm_nodes(config: Config, **viewing: bool) -> list[NodeSpec]:
 
 def real_arm(config: Config, *, rviz: bool = False) -> Graph:
     """The learner, the tracker and the viewer for one arm, and the TF bridge if it needs one."""
-    return Graph(config.namespace, _arm_nodes(config), rviz=_rviz(config, {}) if rviz else [])
+    window = _rviz(config, config.settings.description_topic, {}) if rviz else []
+    return Graph(config.namespace, _arm_nodes(config), rviz=window)
 
 
 def tracking_demo(
@@ -101,13 +108,15 @@ def tracking_demo(
     """
     folder = str(prepare_folder(out).resolve()) if out else ""
     saving = {"model_file": f"{folder}/model.npz", "load_model": False} if out else {}
-    settings = demo_settings(load_robot(scenario.robot), **_DEMO_TIMEOUTS, **saving)
-    config = Config(settings, DEMO_NAMESPACE)
+    # The URDF is for drawing alone: the learner and the tracker know only names and limits.
+    told = _DEMO_PATIENCE | saving | {"description_topic": ""}
+    config = Config(demo_settings(load_robot(scenario.robot), **told), DEMO_NAMESPACE)
+    arm = _arm_nodes(config, description_topic=_DESCRIPTION, publish_links=True)
     world = scenario.changed() | {"duration": float(duration), "out": folder}
     return Graph(
         DEMO_NAMESPACE,
-        [NodeSpec("simulator", world), *_arm_nodes(config, publish_links=True)],
+        [NodeSpec("simulator", world), *arm],
         {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_STATIC_PEERS": ""},
         _OWN_TF,
-        _rviz(config, _OWN_TF) if rviz else [],
+        _rviz(config, _DESCRIPTION, _OWN_TF) if rviz else [],
     )
