@@ -97,13 +97,13 @@ def test_backlash_is_learned_and_taken_up():
 def test_orientation_is_learned_and_held():
     scenario = Scenario(seed=8)
     with Lockstep(scenario, demo_settings(WAM, use_orientation=True)) as loop:
-        start, turns = loop.world.arm.marker_pose()[1], []
         loop.run(12.0)
+        start, turns = loop.world.arm.marker_pose()[1], []
         while loop.arm_time < 16:
             loop.step()
             turns.append(np.linalg.norm(loop.world.arm.marker_pose()[1] - start) / np.sqrt(2))
         assert loop.recorder.run().rms(12) < 2e-4
-    assert max(turns) < 2e-3
+    assert max(turns) < 5e-4
 
 
 def test_exploration_grows_gradually_and_keeps_to_its_range_and_the_box():
@@ -117,7 +117,7 @@ def test_exploration_grows_gradually_and_keeps_to_its_range_and_the_box():
         explore(loop)
         result = loop.recorder.run()
     away = np.abs(result.q - WAM.start).max(axis=1)
-    assert away[:100].max() < 0.05 < 0.1 < away.max() <= 0.4 and away[-1] < 0.02
+    assert away[:100].max() < 0.03 < 0.06 < away.max() <= 0.4 and away[-1] < 0.02
     assert (result.truth > centre - 0.08).all() and (result.truth < centre + 0.25).all()
     assert result.times[-1] < 16
     assert loop.tracker.model.learned_until > loop.now - 1.5

@@ -13,7 +13,6 @@ from npml_ros.control.guard import Guard
 from npml_ros.control.lag import LagEstimator
 from npml_ros.control.motion import Motion
 from npml_ros.control.steering import ALLOWED_PACE, LEAD, PHASE
-from npml_ros.kinematics.backlash import PLAY
 from npml_ros.kinematics.model import ArmModel
 
 _NO_MODEL = np.empty(0)
@@ -43,13 +42,11 @@ class Drive:
         self.packed_model = _NO_MODEL
         self.reference = np.append(np.zeros(3), np.eye(3))
         self.lead, self.allowed_pace = 0.0, 1.0
-        joints[steering.PLAY] = PLAY
 
     def use(self, model: ArmModel) -> None:
         """Steer by this model from the next step on."""
         self.packed_model = model.packed
-        # Wider than the backlash, or taking it up would itself reverse the joint.
-        self.joints[steering.PLAY] = np.maximum(2 * np.abs(model.chain.backlash), PLAY)
+        self.joints[steering.BACKLASH] = model.chain.backlash
 
     def has_settled(self, distance: float, seconds: float) -> bool:
         """Whether the arm itself has arrived, this long after its command came this near."""

@@ -17,6 +17,7 @@ from npml_ros.control.screening import Screen
 from npml_ros.control.settings import ArmSettings
 from npml_ros.errors import InputError
 from npml_ros.gp import Kernel, OnlineGP
+from npml_ros.kinematics.backlash import PLAY
 from npml_ros.kinematics.chain import Kind
 from npml_ros.kinematics.chain_fit import Terms
 from npml_ros.kinematics.model import ArmModel
@@ -254,7 +255,7 @@ class Learner:
             estimate,
             OnlineGP.resume(posterior, budget=budget, tolerance=estimate.tolerance),
         )
-        self.cells = len(cells)
+        self.cells, self.pairing.play = len(cells), np.maximum(-estimate.chain.backlash, PLAY)
         limits = [settings.lower_limits or -np.inf, settings.upper_limits or np.inf]
         self.model = ArmModel(
             estimate.chain,

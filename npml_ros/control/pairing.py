@@ -10,7 +10,7 @@ from npml_ros.arrays import Array, Indices, Mask
 from npml_ros.control.history import History
 from npml_ros.control.inputs import JointReader, ToolReader
 from npml_ros.control.watchdog import TOOL_CLOCK_TOLERANCE
-from npml_ros.kinematics.backlash import directions
+from npml_ros.kinematics.backlash import PLAY
 from npml_ros.kinematics.samples import Samples
 
 _VELOCITY_SPAN = 0.01
@@ -38,7 +38,11 @@ class Sightings:
 
 
 class Pairing:
-    """Collects both streams. The callbacks only append; the work is done in batches."""
+    """Collects both streams. The callbacks only append; the work is done in batches.
+
+    Attributes:
+        play: (joints,), the travel that takes a direction from 0 to ±1.
+    """
 
     def __init__(self, joints: Sequence[str], *, with_orientation: bool) -> None:
         self.joints, self.tool = (
@@ -46,6 +50,7 @@ class Pairing:
             ToolReader(TOOL_CLOCK_TOLERANCE),
         )
         self.nothing = Sightings(np.empty(0), np.empty((0, 7 if with_orientation else 3)))
+        self.play = np.full(len(joints), PLAY)
         self._history = History(2 * len(joints), keep=16_384)
         self._new_joints: list[tuple[float, Array]] = []
         self._new_sightings: list[tuple[float, ...]] = []
@@ -110,6 +115,6 @@ class Pairing:
             history.clear()
             self._waiting, stamps, rows = self.nothing, stamps[-1:], rows[-1:]
         last = history.values[history.size - 1] if history.size else np.append(rows[0], np.zeros(n))
-        q = np.array([last[:n], *rows])
-        for stamp, row in zip(stamps, np.hstack((q, directions(q, last[n:])))[1:], strict=True):
-            history.append(stamp, row)
+        for stamp, q in zip(stamps, rows, strict=True):
+            direction = np.minimum(np.maximum(last[n:] + (q - last[:n]) / self.play, -1.0), 1.0)
+            history.append(stamp, last := np.concatenate((q, direction)))

@@ -16,12 +16,12 @@ from npml_ros.control.history import interval_at
 from npml_ros.control.lag import LAG, OFFSET
 from npml_ros.control.motion import MOST_PACE, PUSH
 from npml_ros.control.settings import ACCELERATION, LOWER, SPEED, UPPER
-from npml_ros.kinematics.backlash import next_direction
+from npml_ros.kinematics.backlash import PLAY, next_direction
 from npml_ros.kinematics.forward import tool_pose
 from npml_ros.kinematics.solver import ORIENTATION_WEIGHT, add_least_motion, pose_error
 from npml_ros.kinematics.vectors import matrix_at, put_pose, put_vector, scale, turn_between
 
-DIRECTION, PLAY, POSTURE, PLANNED, WANTED = range(5)
+DIRECTION, BACKLASH, POSTURE, PLANNED, WANTED = range(5)
 """The rows of the table of per-joint values that every law works on."""
 PHASE, PACE, ALLOWED_PACE, LEAD, ERROR, OVERSPEED = range(6)
 """The entries of a law's progress."""
@@ -35,6 +35,7 @@ _CORRECTION_SPEED = 0.05
 _PAUSE_ERROR = 0.01
 """m. The path slows once the command is this far off it, and waits at twice that."""
 _LIMIT_ZONE = 0.25
+_REVERSAL = 5e-5
 
 
 @compiled
@@ -68,8 +69,22 @@ def _intended(command: Array, lags: Array, joints: Array, lead: float, dt: float
         # By the planned velocity, not the commanded one: feeding that back could oscillate.
         trim = lags[OFFSET, j] + (lags[LAG, j] - lead) * joints[PLANNED, j]
         q[j] = command[POSITION, j] - trim + command[VELOCITY, j] * dt / 2
-        travel = command[VELOCITY, j] * dt
-        joints[DIRECTION, j] = next_direction(joints[DIRECTION, j], travel, joints[PLAY, j])
+
+
+@compiled
+def _take_up_backlash(limits: Array, joints: Array, dt: float) -> None:
+    """Where a link is to reverse, add the motor's run across its play to the wanted velocity."""
+    for j in range(joints.shape[1]):
+        backlash, direction = joints[BACKLASH, j], joints[DIRECTION, j]
+        change = next_direction(direction, joints[WANTED, j] * dt, _REVERSAL) - direction
+        if backlash != 0.0:
+            speed = min(
+                math.sqrt(abs(backlash) * limits[ACCELERATION, j]) / 2, limits[SPEED, j] / 4
+            )
+            most = speed * dt / abs(backlash)
+            change = min(max(change, -most), most)
+        joints[DIRECTION, j] += change
+        joints[WANTED, j] -= backlash * change / dt
 
 
 @compiled
@@ -170,6 +185,12 @@ def follow(
     for j in range(n):
         step[j] /= dt
         excess = max(excess, abs(step[j]) / (0.99 * limits[SPEED, j]))
+    if width:
+        _take_up_backlash(limits, joints, dt)
+    else:
+        for j in range(n):
+            play = max(abs(joints[BACKLASH, j]), PLAY)
+            joints[DIRECTION, j] = next_direction(joints[DIRECTION, j], step[j] * dt, play)
     progress[PACE] = pace
     progress[OVERSPEED] = excess
     return distance
@@ -225,4 +246,5 @@ def pursue(
     add_least_motion(jacobian, error, freedom, DAMPING, wanted)
     position, rotation = tool_pose(model, q, joints[DIRECTION], np.empty((0, 0)))
     put_pose(reference, position, rotation)
+    _take_up_backlash(limits, joints, dt)
     return distance
