@@ -13,7 +13,7 @@ EXTRAS = {
     "hashing": ["faiss-cpu"],
     "networks": ["pgmpy>=1.1"],
     "test": ["pytest", "pin", "psutil", "ruff", "mypy", "import-linter", "types-PyYAML"],
-    "bench": ["pin", "pin-pink", "mink", "placo", "daqp", "GPy", "gpytorch", "psutil"],
+    "bench": ["pin", "pin-pink", "mink", "placo>=0.10", "daqp", "GPy", "gpytorch", "psutil"],
 }
 EXTRAS["all"] = EXTRAS["hashing"] + EXTRAS["networks"]
 

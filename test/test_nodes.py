@@ -40,6 +40,7 @@ class Twin(Lockstep):
         self.nodes = self.learning, self.tracking = LearnerNode(**options), TrackerNode(**options)
         self.probe = probe = rclpy.create_node("probe", namespace="/npml_demo")
         self.executor, self.received, self.compared = SingleThreadedExecutor(), [], 0
+        self.learning._inbox.now = lambda: self.now
         for node in self.nodes:
             node.now = lambda: self.now
             for timer in list(node.timers):
@@ -50,8 +51,12 @@ class Twin(Lockstep):
         self.joints = probe.create_publisher(JointState, "joint_states", 1)
         self.tool = probe.create_publisher(PoseStamped, "tool_pose", 1)
         probe.create_subscription(JointTrajectory, "joint_trajectory", self.received.append, 1)
-        probe.create_publisher(Path, "routine", LATCHED).publish(messages.path_message(self.world.path))
-        self.until(lambda: self.joints.get_subscription_count() == self.tool.get_subscription_count() == 2)
+        probe.create_publisher(Path, "routine", LATCHED).publish(
+            messages.path_message(self.world.path)
+        )
+        self.until(
+            lambda: self.joints.get_subscription_count() == self.tool.get_subscription_count() == 2
+        )
         self.until(lambda: self.tracking._routine.path and not self.tracking._output.problem())
         self.until(lambda: self.tracking.tracker.watchdog.learner_heard == 0)
         self.tracking.tracker.watchdog.driver_problem = ""
@@ -73,7 +78,8 @@ class Twin(Lockstep):
     def until(self, condition):
         deadline = time.monotonic() + 60
         while not condition():
-            self.executor.spin_once(timeout_sec=0.05)
+            self.executor.spin_once(timeout_sec=0.001)
+            self.learning._inbox.deliver()
             assert time.monotonic() < deadline
 
     def deliver_tool(self):
@@ -128,7 +134,8 @@ def versions():
     return {(f.__name__, signature) for f in found for signature in f.signatures}
 
 box = {"workspace_min": [-9] * 3, "workspace_max": [9] * 3}
-settings = demo_settings(load_robot("wam"), explore_seconds=5, basis_budget=8, use_orientation=True, **box)
+options = {"explore_seconds": 5, "basis_budget": 8, "use_orientation": True}
+settings = demo_settings(load_robot("wam"), **options, **box)
 warm_up_tracker(), warm_up_learner()
 before = versions()
 with Lockstep(Scenario(bump_at=7.0), settings) as loop:
@@ -141,5 +148,7 @@ print(sorted(map(str, versions() - before)))
 
 
 def test_nothing_is_left_to_compile_once_the_arm_can_move():
-    result = subprocess.run([sys.executable, "-c", CHECK_WARM_UP], capture_output=True, text=True, timeout=400)
+    result = subprocess.run(
+        [sys.executable, "-c", CHECK_WARM_UP], capture_output=True, text=True, timeout=400
+    )
     assert (result.stdout, result.stderr) == ("[]\n", "")

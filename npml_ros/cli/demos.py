@@ -53,6 +53,7 @@ def demo(
     out: Out = _RESULTS,
     seed: Seed = 0,
     gui: Gui = False,
+    rviz: Annotated[bool, typer.Option("--rviz", help="Watch in rviz2.")] = False,
 ) -> None:
     """Run the ROS 2 nodes against a simulated arm."""
     from npml_ros.nodes import supervisor
@@ -61,7 +62,9 @@ def demo(
 
     scenario = Scenario(robot=robot, seed=seed, gui=gui)
     raise typer.Exit(
-        supervisor.run(tracking_demo(scenario, duration=_seconds(duration), out=str(out)))
+        supervisor.run(
+            tracking_demo(scenario, duration=_seconds(duration), out=str(out), rviz=rviz)
+        )
     )
 
 

@@ -287,6 +287,7 @@ class Tracker:
         if dt < 0:
             self.lags.restart()
             self.fault("the clock jumped back")
+        if dt < 0 or not self.guard.moving:
             return self.guard.period
         if self.settings.command_type == "trajectory":
             for time, point in zip(self.guard.times, self.guard.points, strict=True):

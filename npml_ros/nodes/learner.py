@@ -15,6 +15,7 @@ from npml_ros.control.status import learner_status
 from npml_ros.control.warm_up import warm_up_learner
 from npml_ros.errors import NpmlError
 from npml_ros.nodes import messages
+from npml_ros.nodes.inbox import Inbox
 from npml_ros.nodes.runtime import LATCHED, NpmlNode, run_node
 
 _HEARTBEAT_SECONDS = 0.1
@@ -33,8 +34,9 @@ class LearnerNode(NpmlNode):
         self._models = self.create_publisher(UInt8MultiArray, "model", LATCHED)
         self._status = self.create_publisher(DiagnosticStatus, "learner_status", 10)
         # Deep queues keep what arrives during a fit.
+        self._inbox = Inbox(self)
         messages.subscribe_to_arm(
-            self, settings, learner.pairing.on_joints, learner.pairing.on_tool, depth=2000
+            self._inbox, settings, learner.pairing.on_joints, learner.pairing.on_tool, depth=2000
         )
         self.timer = self.create_timer(PERIOD, self.update)
         self._updated, self._ending = time.monotonic(), threading.Event()
@@ -43,6 +45,7 @@ class LearnerNode(NpmlNode):
 
     def update(self) -> None:
         """Learn, publish and, now and then, save."""
+        self._inbox.deliver()
         self._updated, now = time.monotonic(), self.now()
         if (model := self.learner.update(now)) is not None:
             self._models.publish(messages.model_message(model))

@@ -19,6 +19,7 @@ from npml_ros.control.settings import ArmSettings
 from npml_ros.errors import RefusedError
 from npml_ros.kinematics.model import ArmModel
 from npml_ros.kinematics.model_file import from_bytes, to_bytes
+from npml_ros.nodes.inbox import Inbox
 from npml_ros.nodes.runtime import NpmlNode, sensor_qos
 
 JointsCallback = Callable[[float, float, Sequence[str], Array], object]
@@ -64,7 +65,7 @@ def set_pose(pose: Any, position: Array, quaternion: Array | None = None) -> Non
 
 
 def subscribe_to_arm(
-    node: NpmlNode,
+    node: NpmlNode | Inbox,
     settings: ArmSettings,
     on_joints: JointsCallback,
     on_tool: ToolCallback,

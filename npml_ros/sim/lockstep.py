@@ -21,7 +21,7 @@ FIT_SECONDS = {
     Work.REFIT: (0.015, 1e-4),
     Work.UNTANGLE: (0.05, 3e-4),
     Work.RETUNE: (0.15, 3e-4),
-    Work.SEARCH: (0.2, 0.0),
+    Work.SEARCH: (0.3, 0.0),
 }
 """What each kind of update is charged before its model arrives: a base, and so much a cell."""
 
