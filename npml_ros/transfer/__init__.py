@@ -1,0 +1,1 @@
+"""Learning a new case from few data and from related cases."""
