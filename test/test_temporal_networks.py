@@ -95,7 +95,7 @@ def test_k_means_cuts_equal_exhaustive_search():
     assert found[2].cuts == pytest.approx(min(map(fit, combinations(range(1, 12), 2)))[1])
 
 
-def test_timedeltas_and_conditions(network):
+def test_timedeltas_and_conditions():
     def dressed(times):
         hot = np.where(times["z_first"].isna(), "cool", "hot")
         return times.apply(pd.to_timedelta, unit="s").assign(room=hot)
@@ -106,14 +106,21 @@ def test_timedeltas_and_conditions(network):
     assert learned.graph["intervals"]["z_first"].cuts == pytest.approx([4], abs=0.3)
 
 
+def test_pgmpy_saves_and_loads_it(network, tmp_path):
+    network.save(str(tmp_path / "network.bif"))
+    loaded = type(network).load(str(tmp_path / "network.bif"))
+    assert loaded.states == network.states
+    assert loaded.get_cpds("second") == network.get_cpds("second")
+
+
 def test_delays_become_states(network):
     states = to_states(network, pd.DataFrame({"z_first": [0, 1e6, None, np.inf]}))
     early, late, never = network.states["z_first"]
     assert states["z_first"].tolist() == [early, late, never, never]
     assert Intervals((1000.0, 1000.5), 2000).labels == [
-        "[0, 1000)",
-        "[1000, 1000.5)",
-        "[1000.5, inf)",
+        "0_to_1000",
+        "1000_to_1000.5",
+        "from_1000.5",
     ]
     with pytest.raises(InputError, match="no column 'second'"):
         temporal_log_likelihood(network, cascade(5, 0).drop(columns="second"))

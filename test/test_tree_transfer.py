@@ -136,6 +136,19 @@ def test_names_gaps_and_classes_that_the_target_has_not_seen(scheme):
     assert model.score(*dressed(*TEST)) > 0.75
 
 
+def test_the_forest_takes_the_trees_settings():
+    template = DecisionTreeClassifier(max_depth=3, max_features=4)
+    model = TreeTransferClassifier(SOURCES, tree=template, n_estimators=3, folds=0).fit(*TARGET)
+    grown = model.estimators_[0].estimators_
+    assert [(one.get_depth(), one.max_features_) for one in grown] == [(3, 4)] * 3
+
+
+def test_named_sources_are_matched_to_each_other_when_the_target_has_no_names():
+    X, y = pd.DataFrame(SOURCES[0][0], columns=list("uvwxyz")), SOURCES[0][1]
+    model = TreeTransferClassifier([(X, y), (X.iloc[:, ::-1], y)], folds=0).fit(*TARGET)
+    assert model.similarities_[0] == model.similarities_[1]
+
+
 X, Y = pd.DataFrame({"force": [1.0, 2, 3, 4], "mass": [1, 0, 1, 0]}), ["up", "up", "down", "down"]
 
 

@@ -27,11 +27,12 @@ class Intervals:
     def labels(self) -> list[str]:
         """The states' names, with as few digits as tell the cuts apart."""
         for digits in range(3, 18):
-            edges = [float(f"{edge:.{digits}g}") for edge in (0, *self.cuts, np.inf)]
+            edges = [float(f"{edge:.{digits}g}") for edge in (0, *self.cuts)]
             if len(set(edges)) == len(edges):
                 break
         texts = [str(edge).removesuffix(".0") for edge in edges]
-        return [f"[{start}, {stop})" for start, stop in pairwise(texts)]
+        # No commas, brackets or spaces: they break pgmpy's BIF files.
+        return [*(f"{start}_to_{stop}" for start, stop in pairwise(texts)), f"from_{texts[-1]}"]
 
     def index(self, delays: Array) -> Indices:
         """The interval that holds each delay."""

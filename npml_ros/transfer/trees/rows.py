@@ -83,6 +83,8 @@ def source_rows(sources: Any, target: Rows, columns: Sequence[Hashable] | None) 
         name = f"sources[{index}]"
         if not isinstance(source, list | tuple) or len(source) != 2:
             raise InputError(f"{name} must be a pair (X, y), not {type(source).__name__}.")
+        if columns is None and isinstance(source[0], pd.DataFrame):
+            columns = list(source[0])  # The target has no names, but the sources must still agree.
         X = features(source[0], f"X of {name}", columns, target.X.shape[1])
         y = labels(source[1], f"y of {name}", len(X))
         theirs = np.unique(y).tolist()

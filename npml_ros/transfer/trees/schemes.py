@@ -17,17 +17,6 @@ from npml_ros.transfer.trees.dissimilarity import tree_dissimilarity
 from npml_ros.transfer.trees.rows import Labels, Rows, joined
 from npml_ros.transfer.trees.screening import screen
 
-_TREE_SETTINGS = (
-    "criterion",
-    "max_depth",
-    "min_samples_split",
-    "min_samples_leaf",
-    "max_leaf_nodes",
-    "class_weight",
-    "ccp_alpha",
-    "random_state",
-)
-
 
 class Vote(NamedTuple):
     """Fitted scikit-learn models, the weight of each, and the indices of the sources in them."""
@@ -136,7 +125,12 @@ def forest(case: Case) -> Vote:
     parts = [case.target, *(case.library.rows[index] for index in used)]
     sizes = [len(part.y) for part in parts]
     shares = case.similarities[used] / case.similarities[used].max()
-    settings = {name: getattr(case.library.template, name) for name in _TREE_SETTINGS}
+    usual = DecisionTreeClassifier().get_params()
+    settings = {
+        name: value
+        for name, value in case.library.template.get_params().items()
+        if name != "splitter" and value is not usual[name]
+    }
     model = ExtraTreesClassifier(case.library.forest_size, **settings)
     return Vote([model.fit(*joined(parts), np.repeat([1.0, *shares], sizes))], np.ones(1), used)
 
