@@ -1,25 +1,236 @@
 """The commands for a real arm."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from npml_ros.errors import InputError
+from npml_ros.nodes.names import DEFAULT_NAMESPACE, absolute_namespace
+
+if TYPE_CHECKING:
+    from npml_ros.control.paths import ToolPath
+    from npml_ros.nodes.console import Console
+    from npml_ros.nodes.remote import Remote
+
 app = typer.Typer()
 
+MAX_LAPS = 100
 _PANEL = "A real arm"
+_SIZE, _LAP_SECONDS = 0.1, 10.0
+
+Namespace = Annotated[str, typer.Option(help="The arm's namespace.")]
+OwnNamespace = Annotated[
+    str, typer.Option(help="The arm's namespace.", show_default="the config's, or /npml")
+]
+
+
+class Plane(StrEnum):
+    """Of the sensor's frame."""
+
+    XY = "xy"
+    XZ = "xz"
+    YZ = "yz"
+
+
+@contextmanager
+def _console(namespace: str = "/") -> Iterator["Console"]:
+    if find_spec("rclpy") is None:  # the supervisor takes a second to import, which `stop` lacks
+        from npml_ros.nodes.supervisor import require_ros
+
+        require_ros()
+    from npml_ros.nodes.console import console
+
+    with console(namespace) as node:
+        yield node
+
+
+@contextmanager
+def _connected(namespace: str) -> Iterator["Remote"]:
+    namespace = absolute_namespace(namespace or DEFAULT_NAMESPACE)
+    with _console(namespace) as node:
+        from npml_ros.nodes.remote import Remote
+
+        arm = Remote(node, namespace)
+        arm.connect()
+        yield arm
+
+
+@app.command(rich_help_panel=_PANEL)
+def doctor(
+    config: Annotated[
+        Path | None, typer.Argument(help="Check this config, and write none.", show_default=False)
+    ] = None,
+    out: Annotated[
+        Path, typer.Option(help="For the starting config. A file is never overwritten.")
+    ] = Path("arm.yaml"),
+    command_topic: Annotated[str, typer.Option(help="The controller, if there are several.")] = "",
+    tool: Annotated[str, typer.Option(help="The tool's topic or TF frame, likewise.")] = "",
+    seconds: Annotated[float, typer.Option(help="How long to listen.")] = 2.0,
+    namespace: OwnNamespace = "",
+) -> None:
+    """Look at the running driver and sensor, and write a starting config. Nothing moves."""
+    from npml_ros.nodes.config import read_config
+    from npml_ros.nodes.doctor import report
+    from npml_ros.nodes.doctor.starting_config import propose
+
+    if not 0.5 <= seconds <= 60:
+        raise InputError(f"--seconds must be from 0.5 to 60, but is {seconds:g}.")
+    arm = config and read_config(config, namespace)
+    namespace, out = absolute_namespace(namespace or DEFAULT_NAMESPACE), out.expanduser()
+    with _console() as node:
+        from npml_ros.nodes.doctor.listening import survey
+
+        seen = survey(node, seconds)
+    if arm:
+        healthy = report.examine(arm, seen)
+    else:
+        choices = {"command_topic": command_topic, "tool": tool, "model_file": f"{out.stem}.npz"}
+        healthy = report.prescribe(propose(seen, namespace, **choices), seen, out)
+    raise typer.Exit(0 if healthy else 1)
 
 
 @app.command(rich_help_panel=_PANEL)
 def run(
     config: Annotated[Path, typer.Argument(help="The arm's ROS parameter file.")],
-    namespace: Annotated[
-        str, typer.Option(help="Where the nodes live.", show_default="the file's, or /npml")
-    ] = "",
+    namespace: OwnNamespace = "",
+    rviz: Annotated[bool, typer.Option("--rviz", help="Watch in rviz2.")] = False,
 ) -> None:
     """Start the learner and the tracker for an arm. Nothing moves until it is enabled."""
     from npml_ros.nodes import supervisor
     from npml_ros.nodes.config import read_config
     from npml_ros.nodes.graph import real_arm
 
-    raise typer.Exit(supervisor.run(real_arm(read_config(config, namespace))))
+    arm = read_config(config, namespace)
+    supervisor.require_ros()
+    option = "" if arm.namespace == DEFAULT_NAMESPACE else f" --namespace {arm.namespace}"
+    print(f"Nothing moves until you run `npml enable{option}` in another terminal.", flush=True)
+    if not arm.settings.model_file:
+        print("There is no model_file, so what is learned will not be kept.", flush=True)
+    raise typer.Exit(supervisor.run(real_arm(arm, rviz=rviz)))
+
+
+@app.command(rich_help_panel=_PANEL)
+def enable(namespace: Namespace = DEFAULT_NAMESPACE) -> None:
+    """Allow motion, and clear a fault whose cause is gone. The arm holds where it is."""
+    with _connected(namespace) as arm:
+        arm.enable()
+        print(f"Enabled, and {arm.state}.")
+
+
+@app.command(rich_help_panel=_PANEL)
+def explore(namespace: Namespace = DEFAULT_NAMESPACE) -> None:
+    """Move the arm gently about its present pose, to learn it. Ctrl-C stops it."""
+    with _connected(namespace) as arm:
+        arm.explore()
+        print(
+            f"The model is ready. The arm lags by {float(arm.values['lag_ms']):.0f} ms "
+            f"and the sensor by {float(arm.values['latency_ms']):.0f} ms."
+        )
+
+
+@app.command(rich_help_panel=_PANEL)
+def track(
+    path: Annotated[
+        str,
+        typer.Argument(
+            help="A CSV file of x, y, z and optionally time, in the sensor's frame. "
+            "Or circle, eight or line, which start where the tool is."
+        ),
+    ],
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only check the path. The arm does not move.")
+    ] = False,
+    size: Annotated[
+        float | None, typer.Option(help="A shape's width, m.", show_default=str(_SIZE))
+    ] = None,
+    seconds: Annotated[
+        float | None, typer.Option(help="For one lap of a shape.", show_default=str(_LAP_SECONDS))
+    ] = None,
+    laps: Annotated[
+        int | None, typer.Option(help="Of a shape.", min=1, max=MAX_LAPS, show_default="1")
+    ] = None,
+    plane: Annotated[
+        Plane | None, typer.Option(help="A shape's plane.", case_sensitive=False, show_default="xy")
+    ] = None,
+    lengths: Annotated[
+        str | None, typer.Option(help="A file's unit, such as mm.", show_default="m")
+    ] = None,
+    from_here: Annotated[
+        bool, typer.Option("--from-here", help="Shift a file's path to start where the tool is.")
+    ] = False,
+    namespace: Namespace = DEFAULT_NAMESPACE,
+) -> None:
+    """Follow a path with the tool, and report the pace and the error. Ctrl-C stops the arm."""
+    from dataclasses import replace
+
+    from npml_ros.control.paths import SHAPES
+
+    if is_shape := path.lower() in SHAPES:
+        _refuse_options("a file", lengths=lengths)
+        wanted = _shape(path.lower(), size, seconds, laps or 1, plane or Plane.XY)
+    elif Path(path).expanduser().exists():
+        _refuse_options("a shape", size=size, seconds=seconds, laps=laps, plane=plane)
+        wanted = _path_in(path, lengths)
+    else:
+        raise InputError(f"There is no file {path}. The built-in shapes are {', '.join(SHAPES)}.")
+    with _connected(namespace) as arm:
+        from npml_ros.nodes.path_run import PathRun
+
+        job = PathRun(arm)
+        if is_shape or from_here:
+            shift = job.tool_position - wanted.positions[0]
+            wanted = replace(wanted, positions=wanted.positions + shift)
+        print(job.dry_run(wanted) if dry_run else job.run(wanted))
+
+
+@app.command(rich_help_panel=_PANEL)
+def stop(
+    namespace: Annotated[
+        str, typer.Option(help="The arm's namespace.", show_default="every arm found")
+    ] = "",
+) -> None:
+    """Brake to rest and disable. This is no emergency stop: it needs ROS to be working."""
+    namespace = namespace and absolute_namespace(namespace)
+    with _console() as node:
+        from npml_ros.nodes import stopping
+
+        stopping.stop(node, namespace)
+
+
+def _refuse_options(only_for: str, **options: object) -> None:
+    for name, value in options.items():
+        if value is not None:
+            raise InputError(f"--{name} is only for {only_for}.")
+
+
+def _shape(
+    name: str, size: float | None, seconds: float | None, laps: int, plane: Plane
+) -> "ToolPath":
+    import numpy as np
+
+    from npml_ros.control.paths import ToolPath, shape_path
+
+    size, seconds = _SIZE if size is None else size, _LAP_SECONDS if seconds is None else seconds
+    if not 0.001 <= size <= 3:
+        raise InputError(f"--size is in metres, from 0.001 to 3, but is {size:g}.")
+    if not 0.1 <= seconds <= 3600:
+        raise InputError(f"--seconds must be from 0.1 to 3600, but is {seconds:g}.")
+    axes = np.eye(3)[["xyz".index(axis) for axis in plane]]
+    lap = shape_path(name, np.zeros(3), axes, width=size, lap_seconds=seconds)
+    positions = np.vstack((lap.positions[:1], np.tile(lap.positions[1:], (laps, 1))))
+    return ToolPath(np.linspace(0, laps * seconds, len(positions)), positions)
+
+
+def _path_in(file: str, lengths: str | None) -> "ToolPath":
+    import numpy as np
+
+    from npml_ros.control.paths import ToolPath
+    from npml_ros.recordings.tool_path import read_tool_path
+
+    times, positions, quaternions = read_tool_path(file, lengths=lengths)
+    return ToolPath(np.zeros(len(positions)) if times is None else times, positions, quaternions)

@@ -1,0 +1,1 @@
+"""`npml doctor`. Only `listening` and `controllers` import ROS, and neither publishes."""
