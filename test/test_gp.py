@@ -1,5 +1,8 @@
 """The GP core against scikit-learn, finite differences and Csató and Opper's own recursions."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 from sklearn.gaussian_process import GaussianProcessRegressor
@@ -161,3 +164,8 @@ def test_bad_input_is_named_and_changes_nothing():
     with pytest.raises(InputError, match=r"shape \(3\), but has shape \(2,\)"):
         gp.posterior().mean_and_jacobian([0, 0])
     assert gp.size == 5
+
+
+def test_the_example_learns_online_as_well_as_the_exact_gp():
+    errors = runpy.run_path(str(Path(__file__).parent.parent / "examples/online_gp.py"))["main"]()
+    assert errors["online"] < 1.2 * errors["exact"] < 0.003

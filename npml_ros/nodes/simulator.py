@@ -3,7 +3,6 @@
 import array
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path as FilePath
 from typing import Any
 
@@ -19,23 +18,14 @@ from npml_ros.nodes import messages
 from npml_ros.nodes.runtime import LATCHED, NpmlNode, run_node
 from npml_ros.reports.console import LiveLine
 from npml_ros.reports.results import finish_run
-from npml_ros.settings import setting
 from npml_ros.sim.bullet import plain_urdf
-from npml_ros.sim.scenario import Scenario
+from npml_ros.sim.scenario import SimulatorSettings
 from npml_ros.sim.scoring import Recorder
 from npml_ros.sim.sensor import FRAME
 from npml_ros.sim.window import Window
 from npml_ros.sim.world import RATE, World
 
 _MOST_STEPS_BEHIND = 200
-
-
-@dataclass(frozen=True, kw_only=True)
-class SimulatorSettings(Scenario):
-    """A scenario, and what to do with the run."""
-
-    duration: float = setting(0.0, "Arm time after which to end; 0 is never.", low=0)
-    out: str = setting("", "A folder for the results.")
 
 
 class SimulatorNode(NpmlNode):

@@ -41,3 +41,11 @@ class Scenario(Settings):
     )
     lap_seconds: float = setting(10.0, "For one figure eight.", low=1, high=600)
     gui: bool = setting(False, "Open a PyBullet window.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SimulatorSettings(Scenario):
+    """A scenario, and what to do with the run."""
+
+    duration: float = setting(0.0, "Arm time after which to end; 0 is never.", low=0)
+    out: str = setting("", "A folder for the results.")

@@ -21,7 +21,7 @@ def demo_settings(robot: Robot, **overrides: Any) -> ArmSettings:
         "joint_topic": "joint_states",
         "tool_topic": "tool_pose",
         "command_topic": "joint_trajectory",
-        "description_topic": "robot_description",
+        "description_topic": "",
         "explore_seconds": 2.2,
         "autostart": True,
     }
