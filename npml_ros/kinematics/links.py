@@ -20,8 +20,10 @@ def joint_motion(joint: Joint, travel: float) -> Array:
 
 
 def pose_of(transform: Array) -> Array:
-    """A (4, 4) transform as (7,): the position, then the quaternion x, y, z, w."""
-    return np.append(transform[:3, 3], Rotation.from_matrix(transform[:3, :3]).as_quat())
+    """Transforms (..., 4, 4) as (..., 7): the position, then the quaternion x, y, z, w."""
+    return np.hstack(
+        (transform[..., :3, 3], Rotation.from_matrix(transform[..., :3, :3]).as_quat())
+    )
 
 
 def travel_range(joint: Joint) -> tuple[float, float]:

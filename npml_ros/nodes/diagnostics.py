@@ -5,9 +5,10 @@ from functools import partial
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 
+from npml_ros.nodes.inbox import Inbox
 from npml_ros.nodes.messages import status_message, time_of, values_of
 from npml_ros.nodes.names import resolved
-from npml_ros.nodes.runtime import NpmlNode
+from npml_ros.nodes.runtime import NpmlNode, sensor_qos
 
 _SOURCES = {"tracker": "status", "learner": "learner_status"}
 _PERIOD, _SILENCE = 1.0, 2.0
@@ -17,11 +18,12 @@ class Diagnostics:
     """Publishes once a second, and at once when the tracker's state changes. Call `tick` often."""
 
     def __init__(self, node: NpmlNode) -> None:
-        self._node, self._published = node, 0.0
+        self._node, self._inbox, self._published = node, Inbox(node), 0.0
         self._latest: dict[str, tuple[float, DiagnosticStatus]] = {}
         self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
         for source, topic in _SOURCES.items():
-            node.create_subscription(DiagnosticStatus, topic, partial(self._hear, source), 10)
+            hear = partial(self._hear, source)
+            self._inbox.create_subscription(DiagnosticStatus, topic, hear, sensor_qos(10))
 
     def status(self, source: str = "tracker") -> DiagnosticStatus:
         """What a node last said, unless that is too long ago to be believed."""
@@ -37,7 +39,8 @@ class Diagnostics:
         return status_message(name, DiagnosticStatus.STALE, "silent", reason)
 
     def tick(self) -> None:
-        """Publish if that is due."""
+        """Read what has arrived, and publish if that is due."""
+        self._inbox.deliver()
         if time.monotonic() - self._published >= _PERIOD:
             self._publish()
 

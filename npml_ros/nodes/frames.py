@@ -16,6 +16,7 @@ from npml_ros.arrays import Array
 from npml_ros.kinematics.links import joint_motion, pose_of
 from npml_ros.kinematics.urdf import Urdf
 from npml_ros.nodes import messages
+from npml_ros.nodes.inbox import Inbox
 from npml_ros.nodes.names import view_frame
 from npml_ros.nodes.runtime import LATCHED, NpmlNode, sensor_qos
 
@@ -23,11 +24,11 @@ _LISTEN_SECONDS = 2.0
 """How long it listens before it believes that a frame has no parent."""
 
 
-def _transform(parent: str, child: str, matrix: Array, stamp: float) -> TransformStamped:
-    message, pose = TransformStamped(child_frame_id=child), pose_of(matrix).tolist()
+def _transform(parent: str, child: str, pose: Array, stamp: float) -> TransformStamped:
+    message = TransformStamped(child_frame_id=child)
     message.header.frame_id, message.header.stamp = parent, messages.time_of(stamp)
     shift, turn = message.transform.translation, message.transform.rotation
-    shift.x, shift.y, shift.z, turn.x, turn.y, turn.z, turn.w = pose
+    shift.x, shift.y, shift.z, turn.x, turn.y, turn.z, turn.w = pose.tolist()
     return message
 
 
@@ -36,30 +37,36 @@ class Frames:
 
     Attributes:
         view: The view frame's name.
+        inbox: What others have put on TF. Deliver it often.
     """
 
     def __init__(self, node: NpmlNode) -> None:
         self.view, self._node = view_frame(node.get_namespace()), node
         self._buffer, self._began = Buffer(), time.monotonic()
         self._parents: dict[str, str] = {}
+        self.inbox = Inbox(node)
         self._anchor = self._adopted = ""
         self._moving = node.create_publisher(TFMessage, "/tf", 100)
         self._fixed = node.create_publisher(TFMessage, "/tf_static", LATCHED)
         latched = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-        node.create_subscription(TFMessage, "/tf", self._on_moving, sensor_qos(100))
-        node.create_subscription(TFMessage, "/tf_static", self._on_fixed, latched)
+        self.inbox.create_subscription(TFMessage, "/tf", self._on_moving, sensor_qos(100))
+        self.inbox.create_subscription(TFMessage, "/tf_static", self._on_fixed, latched)
 
     def anchor(self, frame: str) -> None:
         """Put the view frame on this one."""
-        if frame != self._anchor:
+        if frame not in ("", self._anchor):
             self._anchor = frame
-            self._fixed.publish(TFMessage(transforms=[_transform(frame, self.view, np.eye(4), 0)]))
+            link = _transform(frame, self.view, pose_of(np.eye(4)), 0)
+            self._fixed.publish(TFMessage(transforms=[link]))
 
     def show_links(self, urdf: Urdf, positions: Mapping[str, float], stamp: float) -> None:
         """Publish a robot's links, as robot_state_publisher does for a real one."""
+        joints = urdf.joints.values()
+        poses = pose_of(
+            np.array([j.origin @ joint_motion(j, positions.get(j.name, 0)) for j in joints])
+        )
         links = [
-            _transform(j.parent, j.child, j.origin @ joint_motion(j, positions.get(name, 0)), stamp)
-            for name, j in urdf.joints.items()
+            _transform(j.parent, j.child, p, stamp) for j, p in zip(joints, poses, strict=True)
         ]
         self._moving.publish(TFMessage(transforms=links))
 
@@ -79,7 +86,7 @@ class Frames:
             root_in_sensor = quaternion_matrix(messages.quaternion_of(found.rotation))
             root_in_sensor[:3, 3] = messages.position_of(found.translation)
             pose = pose @ root_in_sensor
-        link = _transform(self.view, root, pose, self._node.now())
+        link = _transform(self.view, root, pose_of(pose), self._node.now())
         self._moving.publish(TFMessage(transforms=[link]))
 
     def _root(self, frame: str) -> str:

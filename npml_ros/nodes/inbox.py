@@ -51,7 +51,8 @@ class Inbox:
                     message, info = taken
                     received = info["received_timestamp"] or wall
                     self._arrival = now + 1e-9 * (received - wall)
-                    if simulated:  # our own copy of /clock may be the one that waited
+                    # Our own copy of /clock may be the one that waited.
+                    if simulated and hasattr(message, "header"):
                         stamp = message.header.stamp.sec + 1e-9 * message.header.stamp.nanosec
                         self._arrival = stamp if abs(stamp - now) < _LONGEST_WAIT else now
                     subscription.callback(message)

@@ -15,9 +15,9 @@ from npml_ros.arrays import Array
 from npml_ros.nodes.messages import set_pose
 from npml_ros.reports.scene import MOST_PATH_POINTS, Scene
 
-MAGNIFICATION = 100.0
+MAGNIFICATION = 200.0
 """Errors are fractions of a millimetre, so they are drawn this much larger."""
-_LARGEST = 0.2
+_LARGEST, _STATUS_HEIGHT = 0.2, 0.97
 _LIFETIME = Duration(sec=3)
 """So that a dead viewer leaves no stale picture."""
 _BLUE, _ORANGE, _RED = (0.3, 0.7, 1.0), (1.0, 0.6, 0.15), (1.0, 0.25, 0.25)
@@ -46,18 +46,18 @@ def _through(points: Array, shape: Marker) -> Marker | None:
 
 def wanted_path(scene: Scene) -> Marker | None:
     """A line."""
-    return _through(scene.wanted_path(), marker(Marker.LINE_STRIP, 0.002, _BLUE))
+    return _through(scene.wanted_path(), marker(Marker.LINE_STRIP, 0.003, _BLUE))
 
 
 def measured_path(scene: Scene) -> Marker | None:
     """Dots, so that an outlier is one stray dot and not a spike."""
     points = np.array(scene.measured).reshape(-1, 4)[:, 1:]
-    return _through(points, marker(Marker.SPHERE_LIST, 0.005, _ORANGE))
+    return _through(points, marker(Marker.SPHERE_LIST, 0.006, _ORANGE))
 
 
 def basis_points(scene: Scene) -> Marker | None:
     """Small cubes."""
-    return _through(scene.basis_points(), marker(Marker.CUBE_LIST, 0.005, _VIOLET))
+    return _through(scene.basis_points(), marker(Marker.CUBE_LIST, 0.007, _VIOLET))
 
 
 def workspace(scene: Scene) -> Marker | None:
@@ -86,7 +86,7 @@ def uncertainty(scene: Scene) -> Marker | None:
     return shape
 
 
-def status(state: str, values: Mapping[str, str], miss: Array | None, height: float) -> Marker:
+def status(state: str, values: Mapping[str, str], miss: Array | None) -> Marker:
     """A few lines of text above the arm's base."""
     lines = [state.upper(), *textwrap.wrap(values.get("reason", ""), 44, max_lines=4)]
     if miss is not None:
@@ -94,7 +94,7 @@ def status(state: str, values: Mapping[str, str], miss: Array | None, height: fl
     if "uncertainty_mm" in values:
         lines.append(f"uncertainty {float(values['uncertainty_mm']):.2f} mm")
     text = marker(Marker.TEXT_VIEW_FACING, 0.03, _STATE_COLOURS.get(state, _GREY))
-    text.text, text.pose.position.z = "\n".join(lines), height
+    text.text, text.pose.position.z = "\n".join(lines), _STATUS_HEIGHT
     return text
 
 

@@ -34,11 +34,12 @@ class Stage:
     def update(self, urdf: Urdf | None, state: str, model_ready: bool) -> None:
         """Call about ten times a second."""
         scene, joints = self._scene, self._scene.joints
+        self.frames.inbox.deliver()
         if urdf is None:
-            self.frames.anchor(scene.frame or f"{self.frames.view}_origin")
+            self.frames.anchor(scene.frame)
         else:
             self.frames.anchor(urdf.path_to(urdf.joints[joints.joints[0]].child)[0].parent)
-            if self._publish_links and joints.stamp != self._links_at:
+            if self._publish_links and joints.stamp not in (self._links_at, -math.inf):
                 self._links_at = joints.stamp
                 positions = dict(zip(joints.joints, joints.q, strict=True))
                 self.frames.show_links(urdf, positions, joints.stamp)

@@ -17,23 +17,23 @@ from npml_ros.errors import NpmlError, RefusedError
 from npml_ros.nodes import markers, messages
 from npml_ros.nodes.description import Description
 from npml_ros.nodes.diagnostics import Diagnostics
+from npml_ros.nodes.inbox import Inbox
 from npml_ros.nodes.names import view_frame
 from npml_ros.nodes.runtime import LATCHED, NpmlNode, run_node, sensor_qos
-from npml_ros.nodes.sampling import Sampler
 from npml_ros.reports.scene import Scene
 from npml_ros.settings import setting
 
 if TYPE_CHECKING:
     from npml_ros.nodes.staging import Stage
 
-_TICK_SECONDS, _IDLE_SECONDS = 0.04, 0.25
+_TICK_SECONDS, _IDLE_SECONDS, _SELDOM = 0.04, 0.1, 24
 _LAYERS = {
     # What draws it, and how many ticks apart.
     "uncertainty": (markers.uncertainty, 2),
     "measured_path": (markers.measured_path, 4),
-    "wanted_path": (markers.wanted_path, 8),
-    "basis_points": (markers.basis_points, 24),
-    "workspace": (markers.workspace, 24),
+    "wanted_path": (markers.wanted_path, 12),
+    "basis_points": (markers.basis_points, _SELDOM),
+    "workspace": (markers.workspace, _SELDOM),
 }
 _MOST_PATH_BYTES = 4 * 2**20
 """A longer path would take seconds to unpack, so only the reference's trail is drawn."""
@@ -53,12 +53,13 @@ class ViewerNode(NpmlNode):
         super().__init__("viewer", **options)
         self._settings = settings = self.read_settings(ViewerSettings)
         self._scene, self._diagnostics = Scene(settings), Diagnostics(self)
-        self._description, self._sampler = Description(self, settings), Sampler(self)
+        self._description, self._inbox = Description(self, settings), Inbox(self)
         self._layers = {
             name: self.create_publisher(MarkerArray, f"view/{name}", LATCHED)
             for name in (*_LAYERS, "error", "status")
         }
         self._stage: Stage | None = None
+        self._models = Inbox(self)
         self._ticks, self._path = 0, b""
         self.create_subscription(Path, "path", self._on_path, 1, raw=True)
         self.create_subscription(Path, "routine", self._on_path, LATCHED, raw=True)
@@ -74,20 +75,23 @@ class ViewerNode(NpmlNode):
         try:
             if self._ticks == 1:
                 self._wake()
-            self._sampler.open()
+            self._inbox.deliver()
+            if self._ticks % _SELDOM == 1:
+                self._models.deliver()
             if self._ticks % 2 == 0:
                 self._draw(watched)
         except Exception:  # a fault in the picture is no reason to stop the arm
             self.get_logger().error(traceback.format_exc(), throttle_duration_sec=10.0)
 
     def _wake(self) -> None:
-        scene, sampler = self._scene, self._sampler
+        scene, inbox = self._scene, self._inbox
         self._timer.timer_period_ns = int(_TICK_SECONDS * 1e9)
+        # Queues of one: only the newest message at each tick reaches Python.
         messages.subscribe_to_arm(
-            sampler, self._settings, scene.joints.read, lambda *m: scene.on_tool(*m[:4]), depth=1
+            inbox, self._settings, scene.joints.read, lambda *m: scene.on_tool(*m[:4]), depth=1
         )
-        sampler.create_subscription(PoseStamped, "reference", self._on_reference, sensor_qos(1))
-        self.create_subscription(UInt8MultiArray, "model", self._on_model, LATCHED)
+        inbox.create_subscription(PoseStamped, "reference", self._on_reference, sensor_qos(1))
+        self._models.create_subscription(UInt8MultiArray, "model", self._on_model, LATCHED)
         try:
             from npml_ros.nodes.staging import Stage
         except ModuleNotFoundError as error:
@@ -127,7 +131,7 @@ class ViewerNode(NpmlNode):
         if watched:
             miss = scene.error(self.now())
             self._show("error", markers.error(scene, miss), scene.frame)
-            text = markers.status(status.message, values, miss, 1.0)
+            text = markers.status(status.message, values, miss)
             self._show("status", text, view_frame(self.get_namespace()))
 
     def _show(self, layer: str, shape: Marker | None, frame: str) -> None:

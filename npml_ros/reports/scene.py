@@ -11,7 +11,7 @@ from npml_ros.control.inputs import JointReader, ToolReader
 from npml_ros.control.settings import ArmSettings
 from npml_ros.kinematics.model import ArmModel
 
-TRAIL_POINTS = 250
+TRAIL_POINTS = 150
 MOST_PATH_POINTS = 2000
 _ERROR_SECONDS, _BREAK_SECONDS = 1.0, 0.5
 _ON_PATH = 0.01
