@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from rig import exact_model
 from support import data_file
 
 from npml_ros import ArmModel
@@ -146,6 +147,27 @@ def test_a_saved_model_needs_no_exploring_and_keeps_improving(saved, with_eviden
     loop, result = run(12.0, Scenario(seed=11), start)
     assert result.path_began < 0.1 and result.rms(2) < 2.5e-4
     assert loop.learner.samples > 2000
+
+
+def test_a_saved_model_learns_another_latency(saved):
+    loop, result = run(12.0, Scenario(seed=11, sensor_latency=0.08), saved)
+    assert loop.learner.model.latency == pytest.approx(0.08, abs=2e-3)
+    assert result.rms(7) < 3e-4
+
+
+def test_a_point_sensor_and_a_model_from_a_urdf_hold_the_orientation():
+    scenario = Scenario(seed=14, link_error=0, link_tilt_degrees=0, nominal_error=0)
+    with Lockstep(scenario) as loop:
+        sensor = loop.world.sensor
+    nominal = replace(exact_model(), chain=WAM.chain.seen_from(sensor.rotation, sensor.translation))
+    settings = demo_settings(WAM, use_orientation=True, tool_type="point")
+    with pytest.raises(InputError, match="point sensor gives no orientation"):
+        Learner(settings)
+    with Lockstep(scenario, settings, nominal) as loop:
+        start = loop.world.arm.marker_pose()[1]
+        loop.run(7.0)
+        assert loop.learner.samples > 1000 and loop.recorder.run().rms(3) < 5e-4
+        np.testing.assert_allclose(loop.world.arm.marker_pose()[1], start, atol=1e-3)
 
 
 def test_with_no_sensor_it_runs_on_the_saved_model_alone(saved):

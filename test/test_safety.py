@@ -168,6 +168,15 @@ def test_a_blocked_arm_is_a_fault_and_does_not_lunge_once_free(speed):
     np.testing.assert_allclose(rig.q, stuck, atol=1e-3)
 
 
+def test_a_false_joint_state_is_a_fault_and_is_not_followed():
+    rig = moving()
+    rig.joint_message = lambda: (rig.now, ROBOT.names, np.zeros(7))
+    assert rig.finish() < 0.011
+    stopping = rig.q.copy()
+    rig.run(3.0)
+    assert rig.command is None and np.abs(rig.q - stopping).max() < 0.02
+
+
 def test_an_inactive_controller_is_named():
     rig = Rig(max_joint_speed=0.05).enabled()
     rig.driver_on = False

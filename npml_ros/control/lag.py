@@ -25,6 +25,7 @@ _ENOUGH_REST = 0.5 / _SLOW**2
 """Samples at rest tell the offset from the lag, but half a second of them will do."""
 _SPAN = 0.01
 _SETTLED = 2e-5
+_RECENT, _NEAR = 3.0, 0.02
 
 LAG, OFFSET, _GAP, _WEIGHT, _SPEED, _SPEED_SQUARED, _BEHIND, _PRODUCT = range(8)
 
@@ -93,6 +94,13 @@ class LagEstimator:
         """Forget the lag too, because the arm was not free to follow."""
         self.commands.clear()
         self.table[:] = 0.0
+
+    def was_commanded(self, q: Array) -> bool:
+        """Whether each joint is where some command of the last few seconds put it."""
+        sent = self.commands
+        recent = sent.values[: sent.size][sent.times[: sent.size] > sent.newest - _RECENT]
+        lower, upper = recent.min(axis=0) - _NEAR, recent.max(axis=0) + _NEAR
+        return bool(((q > lower) & (q < upper)).all())
 
     @property
     def settled(self) -> bool:

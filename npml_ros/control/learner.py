@@ -6,17 +6,17 @@ refitted beside the GP on everything remembered, and more rarely the hyper-param
 
 import math
 from dataclasses import replace
-from enum import IntEnum
 
 import numpy as np
 
 from npml_ros.control.bootstrap import LATENCY_STD, first_estimate, is_exciting
 from npml_ros.control.memory import Memory, errors_of, imagined_evidence
 from npml_ros.control.pairing import Pairing
+from npml_ros.control.refitting import YOUNG_SECONDS, Refitter, Work
 from npml_ros.control.screening import Screen
 from npml_ros.control.settings import ArmSettings
 from npml_ros.errors import InputError
-from npml_ros.gp import Kernel, OnlineGP
+from npml_ros.gp import OnlineGP, Posterior
 from npml_ros.kinematics.backlash import PLAY
 from npml_ros.kinematics.chain import Kind
 from npml_ros.kinematics.chain_fit import Terms
@@ -25,9 +25,6 @@ from npml_ros.kinematics.residual import (
     Estimate,
     conditioned,
     geometry_covariance,
-    prior_kernel,
-    tuned,
-    with_refined_chain,
 )
 from npml_ros.kinematics.samples import Samples
 
@@ -35,17 +32,8 @@ PERIOD = 0.05
 """s between calls of `Learner.update`."""
 _BOOTSTRAP_SECONDS, _BOOTSTRAP_ROWS = 15.0, 3000
 _MOVING = 0.005
-_YOUNG_SECONDS = 5.0
-_BACKLASH_STD, _BACKLASH_GAIN = 0.002, 15.0
-"""Backlash is learned only if it lowers the cost by this much for each joint."""
 _SAVED_MODEL_TOLERANCE = 0.005
 _CHECK_SAMPLES = 15
-
-
-class Work(IntEnum):
-    """The heaviest thing that an update did."""
-
-    NOTHING, ONLINE, REFIT, UNTANGLE, RETUNE, SEARCH = range(6)
 
 
 class Learner:
@@ -67,12 +55,8 @@ class Learner:
     def __init__(
         self, settings: ArmSettings, saved: ArmModel | None = None, *, seed: int = 0
     ) -> None:
-        if saved is not None:
-            _check_suits(saved, settings)
-        self.settings = settings
-        self.pairing = Pairing(
-            settings.joints, with_orientation=settings.use_orientation and bool(settings.tool_topic)
-        )
+        self.settings, orientation = settings, _learns_orientation(settings, saved)
+        self.pairing = Pairing(settings.joints, with_orientation=orientation)
         self.screen = Screen()
         self.model: ArmModel | None = None
         self.note, self.work = "waiting for the arm to move", Work.NOTHING
@@ -80,8 +64,8 @@ class Learner:
         self._saved, self._rng = saved, np.random.default_rng(seed)
         self._memory, self._early = Memory(), self.pairing.nothing
         self._fit: tuple[Estimate, OnlineGP] | None = None
-        # Seconds of motion since the last change, and those at which each job is next due.
-        self._age = self._refit_at = self._untangle_at = self._retune_at = 0.0
+        unmeasured = settings.use_orientation and not orientation
+        self._refitter = Refitter(settings.basis_budget, self._rng, hold_chain=unmeasured)
         self._search_at = 0
         self._published, self._newest = -math.inf, 0.0
 
@@ -94,7 +78,7 @@ class Learner:
             self.pairing.take(0.0)
         elif self._fit is None or self.model is None:
             self._bootstrap()
-        elif not 0 <= now - self._published < min(max(self._age / 40, 0.1), 0.4) - PERIOD / 2:
+        elif not 0 <= now - self._published < self._publishing_period():
             self._learn(self.model, *self._fit)
         if self.model is before:
             return None
@@ -111,6 +95,9 @@ class Learner:
         if self.model is None or self._fit is None:
             return None
         return replace(self.model, evidence=self._memory.recall(self.model))
+
+    def _publishing_period(self) -> float:
+        return min(max(self._refitter.age / 40, 0.1), 0.4) - PERIOD / 2
 
     def _check_saved(self, saved: ArmModel) -> None:
         if self.settings.tool_topic:
@@ -137,36 +124,34 @@ class Learner:
         bare = (saved.chain.kinds == Kind.STILL).all()
         terms = Terms.geometry_only(n, latency=0.0 if bare else LATENCY_STD)
         estimate = Estimate(saved.chain, gp.kernel, gp.noise, terms, saved.latency, saved.lever)
-        self._memory.inherit(saved, saved.evidence or imagined_evidence(saved, self._rng))
-        self._fit = (
-            estimate,
-            OnlineGP.resume(gp, budget=self.settings.basis_budget, tolerance=estimate.tolerance),
-        )
-        self._refit_at, self._untangle_at, self._retune_at = 0.5, 4 * _YOUNG_SECONDS, _YOUNG_SECONDS
+        evidence = saved.evidence or imagined_evidence(saved, self._rng)
+        # Today's latency may be another, so the old rows must have no say in it.
+        q = evidence.joints_when_measured(saved.latency)
+        self._memory.inherit(saved, replace(evidence, q=q, velocity=0 * q))
+        self._refitter.begin(new_chain=False)
+        self._carry_on(estimate, gp)
+
+    def _carry_on(self, estimate: Estimate, posterior: Posterior) -> None:
+        budget, tolerance = self.settings.basis_budget, estimate.tolerance
+        self._fit = estimate, OnlineGP.resume(posterior, budget=budget, tolerance=tolerance)
+        self.pairing.play = np.maximum(-estimate.chain.backlash, PLAY)
 
     def _restart(self, why: str) -> None:
-        self.note, self.restarts = f"{why}: explore to learn it again", self.restarts + 1
+        remedy = "fit it again" if self._refitter.hold_chain else "explore to learn it again"
+        self.note, self.restarts = f"{why}: {remedy}", self.restarts + 1
         self._saved = self._fit = None
-        self._memory, self._early, self._search_at, self.screen = (
-            Memory(),
-            self.pairing.nothing,
-            0,
-            Screen(),
-        )
+        self._memory, self.screen = Memory(), Screen()
+        self._early, self._search_at = self.pairing.nothing, 0
 
     def _bootstrap(self) -> None:
         new = self.pairing.take(0.0)
         new = (
-            new[np.abs(self.pairing.pair(new, 0.0).velocity).max(axis=1, initial=0) > _MOVING]
-            if new
-            else new
+            new[np.abs(self.pairing.pair(new, 0.0).velocity).max(axis=1) > _MOVING] if new else new
         )
-        if not new:
+        if not new or self._refitter.hold_chain:  # positions alone cannot give it back
             return
-        early = self._early + new
-        self._early = early = early[early.stamps > early.stamps[-1] - _BOOTSTRAP_SECONDS][
-            -_BOOTSTRAP_ROWS:
-        ]
+        early = (self._early + new)[-_BOOTSTRAP_ROWS:]
+        self._early = early = early[early.stamps > early.stamps[-1] - _BOOTSTRAP_SECONDS]
         self._search_at -= len(new)
         if self._search_at > 0 or not is_exciting(self.pairing.pair(early, 0.0)):
             return
@@ -178,8 +163,8 @@ class Learner:
         estimate, samples = found
         self._memory.add(samples)
         self.samples, self.note, self._newest = len(samples), "learning", float(early.stamps[-1])
-        self._age, self._refit_at, self._retune_at = 1.0, 0.0, _YOUNG_SECONDS
-        self._early, self._untangle_at = self.pairing.nothing, 0.0
+        self._early = self.pairing.nothing
+        self._refitter.begin(new_chain=True)
         self._rebuild(estimate, samples.thinned(600))
 
     def _learn(self, model: ArmModel, estimate: Estimate, gp: OnlineGP) -> None:
@@ -188,7 +173,7 @@ class Learner:
         self.work = Work.ONLINE
         paired = self.pairing.pair(sightings, estimate.latency)
         accepted, change = self.screen.screen(
-            model, sightings.stamps, paired, settled=self._age > _YOUNG_SECONDS
+            model, sightings.stamps, paired, settled=self._refitter.age > YOUNG_SECONDS
         )
         if change > self.settings.max_model_error:
             self._restart(f"the tool is {1e3 * change:.0f} mm from where the model puts it")
@@ -199,63 +184,26 @@ class Learner:
             self._memory.inherit(model, self._memory.recall(model))
             self.changes += 1
             self.note = f"learning; the marker or the sensor moved by {1e3 * change:.1f} mm"
-            self._age, self._refit_at, self._retune_at = 1.0, 0.0, _YOUNG_SECONDS
+            self._refitter.begin(new_chain=self._refitter.age < YOUNG_SECONDS)
         self._memory.add(accepted)
         self.samples += len(accepted)
         newest = float(sightings.stamps[-1])
         moving = np.abs(accepted.velocity).max() > _MOVING
-        self._age += min(max(newest - self._newest, 0.0), 0.5) * (1.0 if moving else 0.05)
+        self._refitter.age += min(max(newest - self._newest, 0.0), 0.5) * (1.0 if moving else 0.05)
         self._newest = newest
-        if self._age >= self._refit_at:
-            self._refit(estimate, self._memory.recall(model))
+        if self._refitter.due:
+            cells = self._memory.recall(model)
+            estimate, self.work = self._refitter.refit(estimate, cells, self.screen.noise)
+            self._rebuild(estimate, cells)
             return
         for q, residual in zip(*estimate.residuals(accepted), strict=True):
             gp.update(q, residual)
         self.model = replace(model, residual=gp.posterior(), learned_until=newest)
 
-    def _refit(self, estimate: Estimate, cells: Samples) -> None:
-        self.work, self._refit_at = Work.REFIT, self._age + min(0.08 * self._age, 3.0)
-        if self._age >= self._retune_at:
-            self.work, self._retune_at = Work.RETUNE, self._age + min(0.5 * self._age, 30.0)
-            estimate = self._with_backlash_if_shown(self._retuned(estimate, cells), cells)
-        if (estimate.chain.kinds != Kind.STILL).any():
-            budget = self.settings.basis_budget
-            if self._age >= self._untangle_at:
-                self.work, self._untangle_at = max(self.work, Work.UNTANGLE), self._age * 1.3
-                estimate, _ = with_refined_chain(
-                    estimate, cells.thinned(300), budget=budget, rng=self._rng
-                )
-            estimate, _ = with_refined_chain(estimate, cells, budget=budget)
-        self._rebuild(estimate, cells)
-
-    def _retuned(self, estimate: Estimate, cells: Samples) -> Estimate:
-        estimate = tuned(estimate, cells, rows=250, iterations=12)
-        # A path that the chain fits well says nothing of poses beyond it: the GP stays ready.
-        fitted = estimate.kernel
-        amplitude = max(fitted.amplitude, prior_kernel(estimate.chain).amplitude / 3)
-        kernel = Kernel(amplitude, fitted.lengthscales, fitted.periodic)
-        # Inherited cells scatter less than their weight says, which would flatter the sensor.
-        return replace(estimate, kernel=kernel, noise=max(estimate.noise, self.screen.noise))
-
-    def _with_backlash_if_shown(self, estimate: Estimate, cells: Samples) -> Estimate:
-        n = estimate.chain.joints
-        if estimate.terms.backlash.any() or (estimate.chain.kinds == Kind.STILL).all():
-            return estimate
-        loose = replace(estimate, terms=replace(estimate.terms, backlash=np.full(n, _BACKLASH_STD)))
-        estimate, cost = with_refined_chain(estimate, cells, budget=self.settings.basis_budget)
-        loose, loose_cost = with_refined_chain(
-            replace(loose, chain=estimate.chain), cells, budget=self.settings.basis_budget
-        )
-        return loose if cost - loose_cost > _BACKLASH_GAIN * n else estimate
-
     def _rebuild(self, estimate: Estimate, cells: Samples) -> None:
-        settings, budget = self.settings, self.settings.basis_budget
-        posterior = conditioned(estimate, cells, budget=budget)
-        self._fit = (
-            estimate,
-            OnlineGP.resume(posterior, budget=budget, tolerance=estimate.tolerance),
-        )
-        self.cells, self.pairing.play = len(cells), np.maximum(-estimate.chain.backlash, PLAY)
+        settings, self.cells = self.settings, len(cells)
+        posterior = conditioned(estimate, cells, budget=settings.basis_budget)
+        self._carry_on(estimate, posterior)
         limits = [settings.lower_limits or -np.inf, settings.upper_limits or np.inf]
         self.model = ArmModel(
             estimate.chain,
@@ -270,14 +218,17 @@ class Learner:
         )
 
 
-def _check_suits(saved: ArmModel, settings: ArmSettings) -> None:
-    if saved.joint_names != settings.joints:
+def _learns_orientation(settings: ArmSettings, saved: ArmModel | None) -> bool:
+    """Whether the sensor's orientation is read. Raises if the settings and `saved` do not agree."""
+    if saved is not None and saved.joint_names != settings.joints:
         raise InputError(
             f"The saved model is for the joints {', '.join(saved.joint_names)}, but joints is "
             f"{', '.join(settings.joints)}. Name another model_file, or fit it with these names."
         )
-    if settings.tool_topic and settings.learn and saved.has_orientation != settings.use_orientation:
+    orientation = settings.use_orientation if saved is None else saved.has_orientation
+    if orientation and settings.tool_topic and settings.tool_type == "point":
         raise InputError(
-            f"The saved model was learned {'with' if saved.has_orientation else 'without'} "
-            "orientation. Set use_orientation to match, or name another model_file."
+            "A point sensor gives no orientation. Use a pose, or a model_file that was fitted to "
+            "positions with --urdf, which can hold the tool's orientation."
         )
+    return orientation and bool(settings.tool_topic)

@@ -116,13 +116,14 @@ class Memory:
             while len(self._cells) > CAPACITY:
                 self._radius *= 1.25
                 self._cells = _merged(model, self._cells, 0, self._radius)
-        parts = [self._moved_inheritance(*self._inherited)] if self._inherited else []
+        parts = [self._moved_inheritance(model, *self._inherited)] if self._inherited else []
         return Samples.joined(parts + ([self._cells] if self._cells else []))
 
-    def _moved_inheritance(self, before: ArmModel, old: Samples) -> Samples:
+    def _moved_inheritance(self, model: ArmModel, before: ArmModel, old: Samples) -> Samples:
         if (cells := self._cells) is None:
             return old
-        noise, centre = before.residual.noise, cells.position.mean(axis=0)
+        noise, centre = model.residual.noise, cells.position.mean(axis=0)
+        before = replace(before, latency=model.latency)
         errors = errors_of(before, cells)
         doubt = before.deviation(cells.joints_when_measured(before.latency))
         weights = 1 / (noise**2 / cells.count + doubt**2)
@@ -140,6 +141,6 @@ class Memory:
             rotation = (
                 Rotation.from_rotvec(change[6:]).as_matrix() @ old.rotation @ on_tool.as_matrix()
             )
-        count = 1 / (1 / old.count + (0.1 * size / noise) ** 2)
+        count = noise**2 / (min(before.residual.noise, noise) ** 2 / old.count + (0.1 * size) ** 2)
         position = old.position + _displacements(before, old, centre) @ change
         return replace(old, position=position, rotation=rotation, count=count)

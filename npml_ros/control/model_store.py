@@ -13,18 +13,20 @@ _SAVE_SECONDS = 5.0
 
 
 class ModelStore:
-    """A model that the learner gives up is kept beside its successor, as `NAME.1.npz` and so on."""
+    """One that is given up, or was fitted offline, is kept beside its successor as `NAME.1.npz`."""
 
     def __init__(self, settings: ArmSettings) -> None:
         self._file = Path(settings.model_file).expanduser() if settings.model_file else None
-        self._load = settings.load_model
+        self._load, self._fitted_offline = settings.load_model, False
         self._saved_at, self._samples, self._restarts = -math.inf, 0, 0
 
     def load(self) -> ArmModel | None:
         """The saved model, if there is one."""
-        return (
-            ArmModel.load(self._file) if self._file and self._load and self._file.exists() else None
-        )
+        if not (self._file and self._load and self._file.exists()):
+            return None
+        model = ArmModel.load(self._file)
+        self._fitted_offline = model.learned_until == 0
+        return model
 
     def save_if_due(self, now: float, learner: Learner) -> None:
         """Save a model that has learned something, at most every few seconds."""
@@ -41,9 +43,9 @@ class ModelStore:
             or not (model := learner.model_to_save())
         ):
             return
-        if learner.restarts != self._restarts and file.exists():
+        if (learner.restarts != self._restarts or self._fitted_offline) and file.exists():
             names = (file.with_suffix(f".{number}{file.suffix}") for number in count(1))
             write_atomically(next(name for name in names if not name.exists()), file.read_bytes())
-        self._restarts = learner.restarts
+        self._restarts, self._fitted_offline = learner.restarts, False
         model.save(file)
         self._samples = learner.samples

@@ -50,6 +50,7 @@ class Pairing:
             ToolReader(TOOL_CLOCK_TOLERANCE),
         )
         self.nothing = Sightings(np.empty(0), np.empty((0, 7 if with_orientation else 3)))
+        self.with_orientation = with_orientation
         self.play = np.full(len(joints), PLAY)
         self._history = History(2 * len(joints), keep=16_384)
         self._new_joints: list[tuple[float, Array]] = []
@@ -72,7 +73,7 @@ class Pairing:
         """Take a tool measurement. The quaternion is x, y, z, w."""
         if not self.tool.read(now, stamp, frame, position) or self.tool.repeated:
             return
-        if self.nothing.values.shape[1] == 3:
+        if not self.with_orientation:
             self._new_sightings.append((self.tool.stamp, *position))
         elif abs(sum(part * part for part in quaternion) - 1) < 0.02:
             self._new_sightings.append((self.tool.stamp, *position, *quaternion))

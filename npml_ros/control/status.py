@@ -25,7 +25,7 @@ def tracker_status(tracker: Tracker) -> dict[str, str]:
             lag_ms=1e3 * float(tracker.lags.lag.mean()),
             latency_ms=1e3 * model.latency if model else math.nan,
             model_error_mm=1e3 * lookout.model_error,
-            uncertainty_mm=1e3 * tracker.deviation,
+            uncertainty_mm=1e3 * tracker.pacer.deviation,
             following_error=float(np.abs(tracker.lags.gap).max()),
             box_clearance_m=lookout.clearance,
         )

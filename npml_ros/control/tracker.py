@@ -17,6 +17,7 @@ from npml_ros.control.history import History
 from npml_ros.control.lag import LagEstimator
 from npml_ros.control.lookout import Lookout
 from npml_ros.control.motion import Motion
+from npml_ros.control.pacing import Pacer
 from npml_ros.control.paths import ToolPath
 from npml_ros.control.planner import Obstruction, Planner
 from npml_ros.control.settings import ArmSettings
@@ -25,10 +26,6 @@ from npml_ros.control.watchdog import Watchdog, farthest
 from npml_ros.errors import RefusedError
 from npml_ros.kinematics.model import ArmModel
 
-_SURE = 0.002
-"""m. Where the model expects a larger error of itself, the pace falls in proportion."""
-_SLOWEST_WHEN_UNSURE = 0.2
-_DOUBT_PERIOD = 0.2
 _AT_REST = 0.1
 _FAREWELL_SECONDS = 0.05
 """For how long a resting command is repeated before falling silent, in case one is lost."""
@@ -80,16 +77,15 @@ class Tracker:
         self.guard = guard = Guard(settings.limits.copy(), 1 / settings.rate, settings.command_type)
         self.watchdog, self.lags = Watchdog(settings), LagEstimator(len(settings.joints))
         self.lookout = Lookout(settings, self.watchdog, guard)
-        self.drive = Drive(guard, self.lags)
+        self.drive, self.pacer = Drive(guard, self.lags), Pacer(guard, self.lookout)
         self.activity: Activity | None = None
-        self.motions = 0
-        self.deviation, self.learner_note, self._turn = math.nan, "", 0
+        self.learner_note, self.motions, self._turn = "", 0, 0
         self._queued: list[Motion] | None = None
         self._command = Command(guard.times, guard.points, guard.position, guard.velocity)
         self._references = History(12, keep=1024)
         self._rng = np.random.default_rng(seed)
         self._enabled = self.sending = self._yielding = self._must_stop = self._model_due = False
-        self._now = self._looked = self._doubted = self._moved = -math.inf
+        self._now = self._looked = self._moved = -math.inf
 
     def on_joints(self, now: float, stamp: float, names: Sequence[str], positions: Array) -> bool:
         """Take a joint state. Returns whether it was new and complete."""
@@ -201,6 +197,7 @@ class Tracker:
             planner.tool_path(target, noun="target")
         if pursuit:
             pursuit.retarget(now, stamp, goal)
+            self.reason = ""
         else:
             self._switch(
                 State.TRACKING, Pursuit(self.drive, self.settings.tool_speed, now, stamp, goal)
@@ -271,7 +268,7 @@ class Tracker:
         self.motions += state in (State.TRACKING, State.EXPLORING)
         self._references.clear()
         self.lookout.begin_motion()
-        self.drive.allowed_pace, self._doubted = 1.0, -math.inf
+        self.drive.allowed_pace = 1.0
 
     def _trusted_model(self) -> ArmModel | None:
         return self.model if self.lookout.model_fits else None
@@ -302,7 +299,9 @@ class Tracker:
     def _yield_to_arm(self) -> None:
         """Ease the command back to a blocked arm, which would otherwise lunge once it is free."""
         planner = Planner(self.settings, None, self.guard.position.copy(), self.frame)
-        ends = np.array([planner.start, self.watchdog.joints.q])
+        # Only back along our own recent commands: a joint state from anywhere else may be false.
+        q = self.watchdog.joints.q
+        ends = np.array([planner.start, q if self.lags.was_commanded(q) else planner.start])
         self.lags.forget()
         self.activity = Following(
             self.drive, [planner.joint_motion(np.zeros(2), ends)], settle=False
@@ -334,24 +333,13 @@ class Tracker:
             self._set_pace(now, activity)
 
     def _set_pace(self, now: float, activity: Activity) -> None:
-        model, guard = self._trusted_model(), self.guard
-        pace, hazard = (
-            self.lookout.allowed_pace(model, self.pace, self.lags.offset),
-            "the workspace box",
-        )
-        if (
-            self.obstruction
-            and guard.moving
-            and (found := self.obstruction(np.vstack((guard.position, guard.points[[3, -1]]))))
-        ):
-            pace, hazard = 0.0, f"a self-collision: {found[1]}"
+        model = self._trusted_model()
+        pace, hazard = self.pacer.clear_pace(model, self.obstruction, self.pace, self.lags.offset)
         self._must_stop = self._must_stop or pace == 0
         if pace == 0 and isinstance(activity, Exploration):
             activity.back_off()
         elif pace == 0:
             self.hold(f"stopped short of {hazard}")
         elif self.state is State.TRACKING and model is not None:
-            if now - self._doubted > _DOUBT_PERIOD:
-                self._doubted, self.deviation = now, float(model.deviation(guard.position))
-            pace = min(pace, max(_SURE / self.deviation, _SLOWEST_WHEN_UNSURE))
+            pace = min(pace, self.pacer.sure_pace(now, model))
         self.drive.allowed_pace = pace or 1.0

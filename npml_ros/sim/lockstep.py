@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable
 
 from npml_ros.control import learner as learning
-from npml_ros.control.learner import Learner, Work
+from npml_ros.control.learner import Learner
+from npml_ros.control.refitting import Work
 from npml_ros.control.routine import Routine
 from npml_ros.control.settings import ArmSettings
 from npml_ros.control.tracker import Command, State, Tracker
@@ -98,7 +99,7 @@ class Lockstep:
         """The tool's topic."""
         message = self.now, self.now, FRAME, self.world.reading.tolist()
         quaternion = (
-            self.world.sensor.quaternion().tolist() if self.settings.use_orientation else ()
+            self.world.sensor.quaternion().tolist() if self.learner.pairing.with_orientation else ()
         )
         self.tracker.watchdog.on_tool(*message)
         self.learner.pairing.on_tool(*message, quaternion)
