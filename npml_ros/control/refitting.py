@@ -82,9 +82,9 @@ class Refitter:
 
 
 def _retuned(estimate: Estimate, cells: Samples, least_noise: float) -> Estimate:
-    estimate = tuned(estimate, cells, rows=250, iterations=12)
+    estimate = tuned(estimate, cells, rows=250, iterations=12, least_noise=least_noise)
     # A path that the chain fits well says nothing of poses beyond it: the GP stays ready.
     fitted = estimate.kernel
     amplitude = max(fitted.amplitude, prior_kernel(estimate.chain).amplitude / 3)
     kernel = Kernel(amplitude, fitted.lengthscales, fitted.periodic)
-    return replace(estimate, kernel=kernel, noise=max(estimate.noise, least_noise))
+    return replace(estimate, kernel=kernel)

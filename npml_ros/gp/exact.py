@@ -95,6 +95,7 @@ def fit_hyperparameters(
     *,
     counts: ArrayLike | None = None,
     prior: tuple[Kernel, float] | None = None,
+    least_noise: float = 0.0,
     restarts: int = 0,
     rng: np.random.Generator | None = None,
     iterations: int = 100,
@@ -106,6 +107,7 @@ def fit_hyperparameters(
     Args:
         prior: A kernel, and the standard deviation of a normal prior about the logarithms of its
             amplitude and length scales.
+        least_noise: A floor for the noise, where it is known from elsewhere.
         restarts: Further searches, from starts scattered by `rng`.
         iterations: Most L-BFGS iterations in one search.
         tolerance: The relative gain in likelihood below which a search ends.
@@ -133,6 +135,8 @@ def fit_hyperparameters(
     rng = rng or np.random.default_rng(0)
     starts = [first, *(first + rng.normal(size=(restarts, len(first))))]
     bounds = np.column_stack((first - _LOG_RANGE, first + _LOG_RANGE))
+    if least_noise > 0:
+        bounds[-1] = np.maximum(bounds[-1], math.log(least_noise))
     options = {"maxiter": iterations, "ftol": tolerance}
     searches = [
         minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)

@@ -66,7 +66,12 @@ def prior_kernel(chain: Chain, periodic: Mask | None = None) -> Kernel:
 
 
 def tuned(
-    estimate: Estimate, samples: Samples, *, rows: int = 400, iterations: int = 30
+    estimate: Estimate,
+    samples: Samples,
+    *,
+    rows: int = 400,
+    iterations: int = 30,
+    least_noise: float = 0.0,
 ) -> Estimate:
     """The estimate with the kernel and noise that best explain the chain's residual."""
     some = samples.thinned(rows)
@@ -76,6 +81,7 @@ def tuned(
         *estimate.residuals(some),
         counts=some.count,
         prior=(prior_kernel(estimate.chain), 1.0),
+        least_noise=least_noise,
         iterations=iterations,
         tolerance=1e-5,
     )
