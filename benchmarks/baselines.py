@@ -22,7 +22,7 @@ GATE = 0.01
 class KalmanJacobian:
     """Model-free: one filter on the tool's position and its Jacobian."""
 
-    def __init__(self, world, drift=0.01, gain=0.05):
+    def __init__(self, world, drift=0.01, gain=0.3):
         n = len(world.arm.q)
         self.home, self.q = world.robot.start, world.robot.start
         self.state = np.vstack((world.truth, np.zeros((n, 3))))

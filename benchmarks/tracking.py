@@ -68,7 +68,7 @@ def peers(scenario):
     controllers = {
         "Kalman-filtered Jacobian, mm": KalmanJacobian,
         "Pink on the URDF, mm": PinkOnUrdf,
-        "Pink with sensor feedback, mm": partial(PinkOnUrdf, bandwidth=5.0),
+        "Pink with sensor feedback, mm": partial(PinkOnUrdf, bandwidth=6.0),
     }
     return {name: 1e3 * laps_two_and_three(scenario, make) for name, make in controllers.items()}
 

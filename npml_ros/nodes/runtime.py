@@ -19,6 +19,7 @@ from npml_ros.errors import NpmlError
 from npml_ros.settings import Settings
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+_ENDING_SIGNALS = signal.SIGINT, signal.SIGTERM
 
 AnySettings = TypeVar("AnySettings", bound=Settings)
 
@@ -65,7 +66,7 @@ class NpmlNode(Node):  # type: ignore[misc]
 
 
 def run_node(make: Callable[[], NpmlNode]) -> None:
-    """A node's `main`. A signal ends it with 128 plus its number only during start-up."""
+    """A node's `main`. Once the node is up, a signal makes it wind down and exit cleanly."""
     status = 1
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     # rclpy's own handlers shut the context down at once, when we may still have an arm to brake.
@@ -73,7 +74,7 @@ def run_node(make: Callable[[], NpmlNode]) -> None:
     try:
         threadpool_limits(1)
         node = make()
-        for number in (signal.SIGINT, signal.SIGTERM):
+        for number in _ENDING_SIGNALS:
             signal.signal(number, lambda *_: setattr(node, "exit_status", node.exit_status or 0))
         executor = SingleThreadedExecutor()
         executor.add_node(node)
@@ -88,5 +89,7 @@ def run_node(make: Callable[[], NpmlNode]) -> None:
     except NpmlError as error:
         print(f"Error: {error}", file=sys.stderr)
     finally:
+        for number in _ENDING_SIGNALS:  # a second one must not spoil a clean exit
+            signal.signal(number, signal.SIG_IGN)
         rclpy.try_shutdown()
     sys.exit(status)
