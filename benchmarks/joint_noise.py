@@ -8,9 +8,8 @@ import sys
 import numpy as np
 from common import print_table
 
-from npml_ros import ArmModel
-from npml_ros.kinematics.joint_noise import without_joint_noise
-from npml_ros.kinematics.samples import Samples
+from npml_ros.kinematics.calibration import Options, calibrate
+from npml_ros.kinematics.measurements import Measurements
 from npml_ros.sim.arm import SimulatedArm
 from npml_ros.sim.robots import load_robot
 from npml_ros.sim.scenario import Scenario
@@ -27,9 +26,9 @@ def errors_mm(reach, joint_std, seed):
     arm.close()
     readings = q[:ROWS] + rng.normal(0, joint_std, q[:ROWS].shape)
     measured = x[:ROWS] + rng.normal(0, 0.0005, (ROWS, 3))
-    plain = ArmModel.fit(readings, measured, seed=seed)
-    corrected = without_joint_noise(plain, Samples.visited(readings, measured), joint_std)
-    misses = [model.predict(q[ROWS:]) - x[ROWS:] for model in (plain, corrected)]
+    options = Options(joint_noise=joint_std, seed=seed)
+    corrected, verdict, columns = calibrate(Measurements(readings, measured), options)
+    misses = [model.predict(q[ROWS:, columns]) - x[ROWS:] for model in (verdict.judged, corrected)]
     return 1000 * np.linalg.norm(misses, axis=2).mean(axis=1)
 
 

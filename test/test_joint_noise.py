@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from npml_ros import ArmModel, NpmlError
+from npml_ros.kinematics.calibration import Options, calibrate
 from npml_ros.kinematics.joint_noise import without_joint_noise
+from npml_ros.kinematics.measurements import Measurements
 from npml_ros.kinematics.samples import Samples
 
 NOISE = 0.1
@@ -23,7 +25,8 @@ def case():
     rng = np.random.default_rng(0)
     q = np.array([0.0, -0.3, 1.2]) + rng.uniform(-0.5, 0.5, (1300, 3))
     readings, x = q[:1000] + rng.normal(0, NOISE, (1000, 3)), tool(q[:1000])
-    return ArmModel.fit(readings, x), Samples.visited(readings, x), q[1000:]
+    plain = calibrate(Measurements(readings, x), Options(joint_noise=NOISE)).verdict.judged
+    return plain, Samples.visited(readings, x), q[1000:]
 
 
 def test_the_corrected_model_is_closer_to_the_arm_and_survives_a_file(case, tmp_path):

@@ -1,5 +1,211 @@
 """The commands that work on recordings and saved models."""
 
+import math
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from npml_ros.cli.fit import fit
+from npml_ros.cli.model_options import (
+    PANEL,
+    Angles,
+    Joints,
+    Lengths,
+    Model,
+    OutTable,
+    check_outputs,
+    deliver,
+    names_in,
+)
+from npml_ros.errors import InputError, NpmlError
+
+if TYPE_CHECKING:
+    from npml_ros.arrays import Array
+    from npml_ros.kinematics.model import ArmModel
+
 app = typer.Typer()
+app.command(rich_help_panel=PANEL)(fit)
+
+
+def _in_si(model: "ArmModel", values: "Array", assumed: "Array", lengths: str | None) -> "Array":
+    """Mend the sliding joints, which were converted as angles by the factors `assumed`."""
+    import numpy as np
+
+    from npml_ros.kinematics.plausibility import check_poses
+    from npml_ros.recordings.units import LENGTHS, option_factor
+
+    scale = np.nan_to_num(option_factor(lengths, LENGTHS, "--lengths") / assumed, nan=1.0)
+    q = values * np.where(model.residual.kernel.periodic, 1.0, scale)
+    check_poses(model, q)
+    return np.asarray(q)
+
+
+def _typed_pose(
+    model: "ArmModel", text: str, option: str, angles: str | None, lengths: str | None
+) -> "Array":
+    """(1, joints) from `0,0.5,…`."""
+    import numpy as np
+
+    from npml_ros.arrays import checked
+    from npml_ros.recordings.units import ANGLES, option_factor
+
+    values = checked(text.replace(",", " ").split(), option, model.chain.joints)
+    angle = np.full(len(values), option_factor(angles, ANGLES, "--angles"))
+    return _in_si(model, (values * angle)[None], angle, lengths)
+
+
+def _warn_if_unsure(model: "ArmModel", q: "Array", deviation: "Array", what: str) -> None:
+    usual = model.caution * model.residual.noise
+    if model.evidence:
+        usual = max(usual, float(model.deviation(model.evidence.q).max()))
+    if (unsure := deviation > 3 * usual).any():
+        print(
+            f"Warning: {unsure.sum():,} of {len(q):,} {what}s lie far from the recorded poses. The "
+            f"model expects an error of {1e3 * deviation.max():.3g} mm at the worst.",
+            file=sys.stderr,
+        )
+
+
+@app.command(rich_help_panel=PANEL)
+def predict(
+    model: Model,
+    data: Annotated[
+        Path | None, typer.Argument(help="A CSV file of joint readings, in the order visited.")
+    ] = None,
+    pose: Annotated[
+        str | None, typer.Option(metavar="Q1,Q2,…", help="One pose, in place of a file.")
+    ] = None,
+    joints: Joints = None,
+    angles: Angles = None,
+    lengths: Lengths = None,
+    out: OutTable = None,
+) -> None:
+    """Say where the tool is for given joints, in metres in the sensor's frame."""
+    import numpy as np
+    from scipy.spatial.transform import Rotation
+
+    from npml_ros.kinematics.model import ArmModel
+    from npml_ros.kinematics.path_solving import knows_orientation
+    from npml_ros.recordings.recording import read_joints
+    from npml_ros.recordings.writing import csv_text
+
+    check_outputs([out], [model, data])
+    arm = ArmModel.load(model)
+    if data is not None and pose is None:
+        q = _in_si(arm, *read_joints(data, arm.joint_names, names_in(joints), angles), lengths)
+    elif pose is not None and data is None:
+        q = _typed_pose(arm, pose, "--pose", angles, lengths)
+    else:
+        raise InputError("Give either a CSV file of joint readings or --pose.")
+    (position, rotation), deviation = arm.predict_pose(q), arm.deviation(q)
+    names, columns = ["x", "y", "z"], [position]
+    if knows_orientation(arm):
+        names += ["qx", "qy", "qz", "qw"]
+        columns.append(Rotation.from_matrix(rotation).as_quat())
+    deliver(csv_text([*names, "expected_error"], np.column_stack((*columns, deviation))), out)
+    _warn_if_unsure(arm, q, deviation, "row")
+
+
+@app.command(rich_help_panel=PANEL)
+def solve(
+    model: Model,
+    path: Annotated[
+        Path, typer.Argument(help="A CSV file of x, y, z, and any time and qx, qy, qz, qw.")
+    ],
+    start: Annotated[
+        str | None,
+        typer.Option(
+            metavar="Q1,Q2,…",
+            help="A pose on the wanted branch.",
+            show_default="the nearest recorded pose",
+        ),
+    ] = None,
+    hold_orientation: Annotated[
+        bool, typer.Option("--hold-orientation", help="Keep the tool turned as at the start.")
+    ] = False,
+    backlash: Annotated[
+        bool, typer.Option(help="Take it up with a step where a joint reverses.")
+    ] = True,
+    angles: Annotated[
+        str | None, typer.Option(metavar="rad|deg", help="Of --start.", show_default="rad")
+    ] = None,
+    lengths: Lengths = None,
+    out: OutTable = None,
+) -> None:
+    """Turn a tool path into a compensated joint trajectory, in radians and metres."""
+    import numpy as np
+    from scipy.spatial.transform import Rotation
+
+    from npml_ros.kinematics.model import ArmModel
+    from npml_ros.kinematics.path_solving import solve_path
+    from npml_ros.recordings.tool_path import read_tool_path
+    from npml_ros.recordings.writing import csv_text
+
+    check_outputs([out], [model, path])
+    arm, (times, points, quaternions) = ArmModel.load(model), read_tool_path(path, lengths=lengths)
+    found = solve_path(
+        arm,
+        points,
+        rotations=None if quaternions is None else Rotation.from_quat(quaternions).as_matrix(),
+        start=None if start is None else _typed_pose(arm, start, "--start", angles, lengths)[0],
+        hold_orientation=hold_orientation,
+        backlash=backlash,
+    )
+    for row in np.flatnonzero(~found.reached | found.jumps):
+        why = f"is unreachable: missed by {1e3 * found.errors[row]:.3g} mm"
+        why = "needs a jump of the joints" if found.jumps[row] else why
+        print(
+            f"Point {row + 1} ({', '.join(f'{v:g}' for v in points[row])}) {why}.", file=sys.stderr
+        )
+    if found.problems:
+        raise NpmlError(
+            f"{found.problems:,} of {len(points):,} points cannot be followed, so nothing was "
+            "written. Check that the path is in the sensor's frame, or try another --start."
+        )
+    names, rows = list(arm.joint_names), found.q
+    if times is not None:
+        names, rows = ["time", *names], np.column_stack((times, rows))
+    deliver(csv_text(names, rows), out)
+    summary = f"All {len(points):,} points are reached."
+    if len(points) > 1:
+        steps = np.abs(np.diff(found.q, axis=0)) / (1 if times is None else np.diff(times)[:, None])
+        joint, what = int(steps.max(axis=0).argmax()), "step" if times is None else "speed"
+        unit = ("rad" if arm.residual.kernel.periodic[joint] else "m") + "/s" * (times is not None)
+        summary += (
+            f" The greatest joint {what} is {steps.max():.3g} {unit}, of {arm.joint_names[joint]}."
+        )
+    if not np.isfinite(arm.limits).all():
+        summary += " The model lacks some joint limits: check them, or fit it with --urdf."
+    print(summary, file=sys.stderr)
+    some = found.q[:: 1 + len(points) // 20_000]
+    _warn_if_unsure(arm, some, arm.deviation(some), "point")
+
+
+@app.command(rich_help_panel=PANEL)
+def export_urdf(
+    model: Model,
+    urdf: Annotated[Path, typer.Argument(help="The arm's URDF or xacro file. It is not changed.")],
+    out: Annotated[Path, typer.Option(help="Where to write the calibrated URDF.")],
+) -> None:
+    """Write the calibrated chain into a URDF, and say how much accuracy that cannot carry."""
+    from npml_ros.kinematics import urdf_export
+    from npml_ros.kinematics.model import ArmModel
+    from npml_ros.kinematics.urdf import Urdf
+    from npml_ros.reports.verdict import figure
+
+    check_outputs([out], [model, urdf])
+    export = urdf_export.export_urdf(ArmModel.load(model), Urdf.read(urdf))
+    deliver(export.text, out)
+    for name, (shift, turn) in export.corrections.items():
+        print(f"{name} moved by {1e3 * shift:.2f} mm and {math.degrees(turn):.3f}°")
+    print(
+        *export.notes,
+        f"The links {urdf_export.SENSOR_LINK} and {urdf_export.MARKER_LINK} were added.",
+        f"At the recorded poses the original was {figure(export.nominal.mean)} mm from the model.",
+        f"A URDF cannot carry backlash, gear error or the GP: {figure(export.lost.mean)} mm remain "
+        f"on average, and {figure(export.lost.max)} mm at most.",
+        f"URDF: {out}",
+        sep="\n",
+    )

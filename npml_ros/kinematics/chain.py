@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from npml_ros.arrays import Array, Indices
-from npml_ros.kinematics.screws import evaluate_rows
+from npml_ros.kinematics.screws import FRAME_WIDTH, evaluate_rows, walk
 
 
 class Kind(IntEnum):
@@ -101,4 +101,18 @@ class Chain:
             twists=(self.twists.reshape(-1, 3) @ rotation.T).reshape(-1, 6),
             origin=rotation @ self.origin + translation,
             orientation=rotation @ self.orientation,
+        )
+
+    def about(self, reference: Array) -> Self:
+        """The same chain, with its twists and its tool taken at other joint values."""
+        frames, n = np.empty((self.joints, FRAME_WIDTH)), self.joints
+        origin, orientation = walk(self.packed, np.array(reference), np.zeros(n), frames)
+        spin = frames[:, 12:15]
+        slide = frames[:, 15:18] + np.cross(spin, frames[-1, :3])
+        return replace(
+            self,
+            twists=np.hstack((spin, slide)),
+            reference=reference,
+            origin=np.array(origin),
+            orientation=np.array(orientation),
         )

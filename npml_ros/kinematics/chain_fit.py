@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
+from scipy.spatial.transform import Rotation
 
 from npml_ros.arrays import Array, Indices
 from npml_ros.compiled import compiled
@@ -29,6 +31,19 @@ _CAUCHY_WIDTH = 4.0
 _REVOLUTE, _PRISMATIC, _STILL = int(Kind.REVOLUTE), int(Kind.PRISMATIC), int(Kind.STILL)
 
 
+class GeometryPrior(NamedTuple):
+    """A normal prior on the twists, origin and orientation, about those of `centre`."""
+
+    centre: Chain
+    precision: Array
+
+    def offset(self, chain: Chain) -> Array:
+        """How far a chain with the same reference pose is from the centre."""
+        turn = Rotation.from_matrix(chain.orientation @ self.centre.orientation.T).as_rotvec()
+        parts = chain.twists - self.centre.twists, chain.origin - self.centre.origin, turn
+        return np.concatenate(parts, axis=None)
+
+
 @dataclass(frozen=True, eq=False)
 class Terms:
     """Prior standard deviations of the terms beyond geometry. Zero holds a term as it is.
@@ -37,11 +52,13 @@ class Terms:
         backlash: (joints,), about zero.
         coupling: (joints, joints), about the nearest whole number. The diagonal is gear error.
         latency: s, about zero.
+        geometry: What a URDF says of the geometry, which is otherwise free.
     """
 
     backlash: Array
     coupling: Array
     latency: float = 0.0
+    geometry: GeometryPrior | None = None
 
     @classmethod
     def geometry_only(cls, joints: int, *, latency: float = 0.0) -> "Terms":
@@ -112,6 +129,13 @@ def _snap(twists: Array, kinds: Indices) -> None:
         put_vector(twists[i], 3, slide)
 
 
+def tangent_projector(chain: Chain, size: int) -> Array:
+    """(size, size): keeps the changes of parameters, twists first, that keep each kind."""
+    projector = np.eye(size)
+    _tangent_projector(chain.twists, chain.kinds, projector)
+    return projector
+
+
 def with_twists(chain: Chain, twists: Array, kinds: Indices) -> Chain:
     """The chain with these twists, each moved to the nearest one of its kind."""
     snapped = twists.copy()
@@ -123,8 +147,8 @@ def _term_values(chain: Chain, latency: float) -> Array:
     return np.concatenate((chain.backlash, chain.coupling, [latency]), axis=None)
 
 
-class _Problem:
-    """The least-squares problem in the geometry and the free terms."""
+class ChainProblem:
+    """The least-squares problem in the geometry and the free terms, with `weights` for its rows."""
 
     def __init__(
         self, start: Chain, samples: Samples, terms: Terms, lever: float, absorber: Array | None
@@ -137,10 +161,11 @@ class _Problem:
         self.precision = np.concatenate(
             (np.full(self.geometry, _GEOMETRY_STD**-2), terms.deviations[self.free] ** -2.0)
         )
-        self.weights = np.ones(len(samples))
+        self.nominal, self.weights = terms.geometry, np.ones(len(samples))
         self.frames = None if absorber is None else start.poses(samples.q).first_link
 
     def errors(self, chain: Chain, latency: float) -> Array:
+        """Measured less chain, (n, outputs) in m."""
         poses = chain.poses(self.samples.joints_when_measured(latency), self.samples.direction)
         return self.samples.errors(poses.position, poses.rotation, self.lever)
 
@@ -155,12 +180,17 @@ class _Problem:
         return np.asarray(flat.T @ flat - absorbed.T @ absorbed)
 
     def prior_offset(self, chain: Chain, latency: float) -> Array:
+        """How far each free term is from its prior's centre, after zeros for the geometry."""
         offset = np.zeros(len(self.precision))
         offset[self.geometry :] = _term_values(chain, latency)[self.free] - self.centre
         return offset
 
     def cost(self, chain: Chain, latency: float, errors: Array) -> float:
+        """See `ChainFit`."""
         prior = self.precision @ self.prior_offset(chain, latency) ** 2
+        if self.nominal is not None:
+            offset = self.nominal.offset(chain)
+            prior += offset @ self.nominal.precision @ offset
         return float(self.products(errors[:, :, None])[0, 0] + prior)
 
     def linearise(self, chain: Chain, latency: float, errors: Array) -> tuple[Array, Array, Array]:
@@ -181,13 +211,17 @@ class _Problem:
             if self.free[-1] == n + n * n:
                 columns.append(-by_joint @ samples.velocity[:, :, None])
         products = self.products(np.concatenate((*columns, errors[:, :, None]), axis=2))
-        projector = np.eye(len(self.precision))
-        _tangent_projector(chain.twists, chain.kinds, projector)
+        if self.nominal is not None:
+            geometry = slice(self.geometry)
+            products[geometry, geometry] += self.nominal.precision
+            products[geometry, -1] -= self.nominal.precision @ self.nominal.offset(chain)
+        projector = tangent_projector(chain, len(self.precision))
         hessian = projector @ products[:-1, :-1] @ projector + np.diag(self.precision)
         descent = projector @ products[:-1, -1] - self.precision * self.prior_offset(chain, latency)
         return hessian, descent, projector
 
     def moved(self, chain: Chain, latency: float, step: Array) -> tuple[Chain, float]:
+        """The chain and the latency after a step."""
         n = chain.joints
         values = _term_values(chain, latency)
         values[self.free] += step[self.geometry :]
@@ -220,7 +254,7 @@ def fit_chain(
             then explains only what it explains better than that GP (generalised least squares).
         tolerance: The fall in `cost` below which the descent ends.
     """
-    problem = _Problem(chain, samples, terms, lever, absorber)
+    problem = ChainProblem(chain, samples, terms, lever, absorber)
     errors, damping, root_count = problem.errors(chain, latency), 1e-6, np.sqrt(samples.count)
     for _ in range(iterations):
         if noise is None:

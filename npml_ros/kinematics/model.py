@@ -5,18 +5,22 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from npml_ros.arrays import Array, checked
+from npml_ros.errors import FitError
 from npml_ros.gp.posterior import Posterior
 from npml_ros.kinematics.backlash import directions
 from npml_ros.kinematics.chain import Chain
 from npml_ros.kinematics.forward import tool_poses
 from npml_ros.kinematics.samples import Samples
 from npml_ros.kinematics.solver import TOLERANCE, descend
+
+if TYPE_CHECKING:
+    from npml_ros.kinematics.urdf import Urdf
 
 _ROWS_PER_CHUNK = 4096
 
@@ -54,6 +58,7 @@ class ArmModel:
         frame: The sensor's frame, where it is known.
         learned_until: The stamp of the newest measurement, s, for a model learned online.
         evidence: The training data, condensed, from which a learner can carry on.
+        caution: The factor on every standard deviation that made them true of held-out rows.
     """
 
     chain: Chain
@@ -66,37 +71,51 @@ class ArmModel:
     frame: str = ""
     learned_until: float = 0.0
     evidence: Samples | None = None
+    caution: float = 1.0
 
     @staticmethod
     def fit(
         q: ArrayLike,
         x: ArrayLike,
         *,
+        quaternions: ArrayLike | None = None,
+        times: ArrayLike | None = None,
+        urdf: "Urdf | str | os.PathLike[str] | None" = None,
         joint_names: Sequence[str] | None = None,
         limits: ArrayLike | None = None,
+        joint_noise: ArrayLike = 0.0,
         use_chain: bool = True,
         budget: int = 300,
         seed: int = 0,
     ) -> "ArmModel":
         """Learn from joint readings (n, joints) and tool positions (n, 3), in the order visited.
 
+        Rows with NaN or a gross error are left out. `calibration.calibrate` gives the verdict too.
+
         Args:
+            quaternions: (n, 4) as x, y, z, w, to learn the orientation as well.
+            times: (n,), s, which give a continuous recording's latency its unit.
+            urdf: A URDF or xacro file whose chain is the starting point.
             limits: (2, joints), lower then upper, which `solve` then keeps to.
+            joint_noise: The standard deviation of a joint reading, whose bias is then removed.
             use_chain: False gives the bare GP, for mechanisms that no serial chain fits.
             budget: Most basis points in the GP.
             seed: For the geometry search.
-        """
-        from npml_ros.kinematics.fitting import fit_model
 
-        return fit_model(
-            q,
-            x,
-            joint_names=joint_names,
-            limits=limits,
-            use_chain=use_chain,
-            budget=budget,
-            seed=seed,
-        )
+        Raises:
+            InputError: The values cannot be radians and metres, or the shapes do not match.
+            FitError: The rows are too few, or the fit is poor.
+        """
+        from npml_ros.kinematics.calibration import Options, calibrate
+        from npml_ros.kinematics.measurements import Measurements
+        from npml_ros.kinematics.reshaping import with_joint_order
+
+        data = Measurements(q, x, quaternions=quaternions, times=times, joint_names=joint_names)
+        options = Options(urdf, limits, joint_noise, use_chain, budget, seed)
+        model, verdict, columns = calibrate(data, options)
+        if verdict.failures:
+            raise FitError(" ".join(verdict.failures))
+        return with_joint_order(model, np.argsort(columns))
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "ArmModel":
@@ -135,15 +154,19 @@ class ArmModel:
         """Velocity over angular velocity per unit joint speed: (6, joints) or (n, 6, joints)."""
         return self._evaluate(q, direction, 6)[1]
 
-    def uncertainty(self, q: ArrayLike) -> Array:
-        """The predicted position's covariance, m², without sensor noise: (3, 3) or (n, 3, 3)."""
+    def uncertainty(self, q: ArrayLike, *, with_noise: bool = False) -> Array:
+        """The covariance, m², of the position or `with_noise` of a measurement of it.
+
+        It is (3, 3) or (n, 3, 3). The 95% region holds the errors e with e' C⁻¹ e < 7.81.
+        """
         rows = self._rows(q, "q")
-        result = self.residual.variance(rows)[:, None, None] * np.eye(3)
+        result = self.residual.variance(rows, with_noise=with_noise)[:, None, None] * np.eye(3)
         for start in range(0, len(rows), _ROWS_PER_CHUNK):
             chunk = slice(start, start + _ROWS_PER_CHUNK)
             slopes = self.chain.poses(rows[chunk], derivatives=3).derivatives
             slopes = slopes[:, :, : len(self.covariance)]
             result[chunk] += slopes @ self.covariance @ slopes.transpose(0, 2, 1)
+        result *= self.caution**2
         return result[0] if np.ndim(q) == 1 else result
 
     def deviation(self, q: ArrayLike) -> Array:

@@ -10,6 +10,7 @@ import zipfile
 import zlib
 from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from npml_ros.kinematics.samples import Samples
 FORMAT = "npml_ros arm model"
 VERSION = 1
 MAX_BYTES = 256 * 2**20
+_SCALARS = ("lever", "latency", "learned_until", "caution")
 
 
 def to_bytes(model: ArmModel) -> bytes:
@@ -36,7 +38,9 @@ def to_bytes(model: ArmModel) -> bytes:
         "version": VERSION,
         "joint_names": model.joint_names,
         "frame": model.frame,
-        "scalars": [gp.kernel.amplitude, gp.noise, model.lever, model.latency, model.learned_until],
+        "amplitude": gp.kernel.amplitude,
+        "noise": gp.noise,
+        **{name: getattr(model, name) for name in _SCALARS},
     }
     evidence = model.evidence.arrays() if model.evidence else {}
     arrays = {
@@ -87,17 +91,20 @@ def from_bytes(content: bytes, source: str = "The model") -> ArmModel:
         ) from None
 
 
-def _assemble(header: dict[str, object], arrays: dict[str, Array]) -> ArmModel:
+def _assemble(header: dict[str, Any], arrays: dict[str, Array]) -> ArmModel:
     """Build the model, checking every shape: compiled code trusts them."""
 
     def take(name: str, *shape: int | None) -> Array:
         return checked(arrays[name], name, *shape)
 
-    names = tuple(str(name) for name in header["joint_names"])  # type: ignore[attr-defined]
+    names = tuple(str(name) for name in header["joint_names"])
     n, (m, outputs) = len(names), take("alpha", None, None).shape
     if n == 0 or outputs not in (3, 6):
         raise ValueError(f"it has {n} joints and {outputs} outputs")
-    amplitude, noise, lever, latency, until = checked(header["scalars"], "scalars", 5).tolist()  # type: ignore[arg-type]
+    scalars = [header[name] for name in ("amplitude", "noise", *_SCALARS)]
+    amplitude, noise, lever, latency, until, caution = checked(scalars, "header", 6).tolist()
+    if min(noise, lever, caution) <= 0:
+        raise ValueError("a scale in its header is not positive")
     chain = Chain(
         take("chain_twists", n, 6),
         take("chain_kinds", n).astype(int),
@@ -128,9 +135,11 @@ def _assemble(header: dict[str, object], arrays: dict[str, Array]) -> ArmModel:
             take("evidence_rotation", rows, 3, 3) if outputs == 6 else None,
         )
     limits = checked(arrays["limits"], "limits", 2, n, finite=False)
+    if not (limits[0] <= limits[1]).all():
+        raise ValueError("a lower limit is above its upper")
     covariance, frame = take("covariance", 6 * n + 6, 6 * n + 6), str(header["frame"])
     return ArmModel(
-        chain, residual, covariance, names, limits, lever, latency, frame, until, evidence
+        chain, residual, covariance, names, limits, lever, latency, frame, until, evidence, caution
     )
 
 

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,8 @@ from npml_ros.errors import InputError
 from npml_ros.kinematics.chain import Chain, Kind
 
 _MOVING = ("revolute", "continuous", "prismatic")
+_USES_XACRO = re.compile(rb"xmlns:xacro.*(<xacro:|\$[{(])", re.DOTALL)
+MAX_BYTES = 64 * 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,18 +95,32 @@ def _read_joint(element: Element) -> Joint:
     return Joint(name, kind, *links, origin_of(element), axis, lower, upper, speed, effort, follows)
 
 
+def _expanded(file: Path) -> str:
+    import xacro
+
+    try:
+        return str(xacro.process_file(str(file)).toprettyxml(indent="  "))
+    except Exception as error:  # a macro's expressions are Python, and may raise anything
+        raise InputError(
+            f"xacro cannot expand it ({error}). If it needs arguments or other packages, expand it "
+            "with `xacro FILE NAME:=VALUE > arm.urdf` where ROS is sourced."
+        ) from None
+
+
 class Urdf:
     """A robot description.
 
     Attributes:
+        text: The XML, after any xacro was expanded.
         root: The `<robot>` element.
         joints: By name.
     """
 
     def __init__(self, text: str | bytes) -> None:
+        self.text = text
         try:
             self.root = ElementTree.fromstring(text)
-        except ElementTree.ParseError as error:
+        except (ElementTree.ParseError, LookupError, ValueError) as error:
             raise InputError(f"The robot description is not XML: {error}.") from None
         self.joints = {joint.name: joint for joint in map(_read_joint, self.root.findall("joint"))}
         if not any(joint.driven for joint in self.joints.values()):
@@ -111,9 +128,13 @@ class Urdf:
 
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> Self:
-        """Open a URDF file."""
+        """Open a URDF or xacro file."""
         try:
-            return cls(Path(path).expanduser().read_bytes())
+            file = Path(path).expanduser()
+            if file.stat().st_size > MAX_BYTES:
+                raise InputError(f"It is over {MAX_BYTES >> 20} MiB, too large for a URDF.")
+            text = file.read_bytes()
+            return cls(_expanded(file) if _USES_XACRO.search(text) else text)
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from None
         except InputError as error:

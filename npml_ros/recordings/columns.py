@@ -13,7 +13,7 @@ from npml_ros.recordings.units import ANGLES, LENGTHS, TIMES, factor
 
 _TIME = re.compile(r"t|(.* )?(time|timestamp|stamp|zeit)|secs?|seconds|elapsed|datetime")
 _NOT_A_POSITION = re.compile(
-    r"[rvaqfmwe]|.*\b(rot|ori|quat|vel|acc|force|torque|err|dif|std|sigma|euler|angular).*"
+    r"[rvqfw]|.*\b(rot|ori|quat|vel|acc|force|torque|err|dif|std|sigma|euler|angular).*"
 )
 _NOT_A_JOINT = re.compile(
     r"|n|nr|no|i|id|idx|index|row|seq|sample|step|frame|count|(pose|point)( id| no| nr)?|unnamed.*"

@@ -1,0 +1,67 @@
+"""What the commands on recordings and saved models have in common."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from npml_ros.errors import InputError
+from npml_ros.files import prepare_folder, write_atomically
+
+PANEL = "Recordings and models"
+Model = Annotated[Path, typer.Argument(help="A file from `npml fit --out`.", show_default=False)]
+Joints = Annotated[
+    str | None,
+    typer.Option(metavar="A,B,…", help="The joints' columns or names, from base to tool."),
+]
+Angles = Annotated[
+    str | None,
+    typer.Option(metavar="rad|deg", help="Where the header names no unit.", show_default="rad"),
+]
+Lengths = Annotated[
+    str | None,
+    typer.Option(metavar="m|mm", help="Where the header names no unit.", show_default="m"),
+]
+OutTable = Annotated[
+    Path | None, typer.Option("--out", help="A CSV file to write.", show_default="standard output")
+]
+
+
+def names_in(text: str | None) -> list[str] | None:
+    """The parts of `A,B,C`."""
+    return None if text is None else [name.strip() for name in text.split(",")]
+
+
+def check_outputs(outputs: list[Path | None], inputs: list[Path | None]) -> None:
+    """Fail before work if a result could not be written, or would replace one of its files."""
+    taken = [path.expanduser().resolve() for path in inputs if path]
+    for path in filter(None, outputs):
+        if (target := path.expanduser().resolve()) in taken or target.is_dir():
+            raise InputError(f"{path} is a folder, an input or another result. Name another file.")
+        prepare_folder(target.parent)
+        taken.append(target)
+
+
+def deliver(text: str, out: Path | None) -> None:
+    """Write a result to its file, or to standard output."""
+    if out is None:
+        print(text, end="")
+    else:
+        write_atomically(out, text.encode())
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, float], None]]:
+    """Gives a function to call with the stage and the share done. It draws only on a terminal."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn()
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task("Reading", total=1.0)
+        yield lambda stage, share: bar.update(task, description=stage, completed=share)

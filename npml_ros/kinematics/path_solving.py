@@ -1,0 +1,156 @@
+"""A joint trajectory for a whole tool path, compensated for all that the model has learned."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from npml_ros.arrays import Array, Mask, checked
+from npml_ros.errors import InputError
+from npml_ros.kinematics.backlash import PLAY
+from npml_ros.kinematics.model import ArmModel
+from npml_ros.kinematics.solver import ORIENTATION_WEIGHT, TOLERANCE
+
+_STRIDE = 0.01
+"""m: points further apart are joined by a straight line, which keeps the arm on its branch."""
+_MOST_STRIDES = 200
+_POSTURE_PULL = 5.0
+"""Per metre of path: how fast spare joints return to the first pose, so that laps repeat."""
+_JUMP = 0.3
+"""rad or m of one joint within one stride: a change of branch, or a singularity."""
+_DITHER = 2e-5
+_STARTS = 8
+_SURE_ANGLE = 0.05
+
+
+class JointPath(NamedTuple):
+    """One row for each point of the path.
+
+    Attributes:
+        q: (n, joints), within the limits.
+        errors: (n,), m: how far the search ended from each point.
+        reached: (n,).
+        jumps: (n,), true where the joints cannot come smoothly from the point before.
+    """
+
+    q: Array
+    errors: Array
+    reached: Mask
+    jumps: Mask
+
+    @property
+    def problems(self) -> int:
+        """How many points are not reached, or not smoothly."""
+        return int((~self.reached | self.jumps).sum())
+
+
+def knows_orientation(model: ArmModel) -> bool:
+    """Whether the tool's orientation itself is known, from the sensor or from a URDF."""
+    return model.has_orientation or bool(model.covariance.diagonal()[-3:].max() < _SURE_ANGLE**2)
+
+
+def _knows_axes(model: ArmModel) -> bool:
+    tilts = model.covariance.diagonal()[:-6].reshape(-1, 6)[:, :3].sum(axis=1)
+    held = np.ptp(model.limits, axis=0) < 1e-3
+    return bool(model.chain.twists.any() and (tilts[~held] < _SURE_ANGLE**2).all())
+
+
+def with_backlash_taken_up(links: Array, backlash: Array) -> Array:
+    """The readings (n, joints) that put the links at `links`: the inverse of the model's play."""
+    q, direction, last = links.copy(), np.zeros(len(backlash)), links[0]
+    # Over this much of the link's travel the direction goes from 0 to 1. A wide gap needs none.
+    ramp = np.maximum(PLAY + backlash, 1e-12)
+    for row in range(1, len(links) if backlash.any() else 0):
+        now = np.where(
+            np.abs(links[row] - last) > _DITHER * (backlash < -PLAY / 2), links[row], last
+        )
+        direction, last = np.clip(direction + (now - last) / ramp, -1, 1), now
+        q[row] = now - backlash * direction
+    return q
+
+
+def _followed(
+    model: ArmModel, positions: Array, rotations: Array | None, start: Array, hold: bool
+) -> JointPath:
+    count = len(positions)
+    q, errors, jumps = np.empty((count, len(start))), np.empty(count), np.zeros(count, bool)
+    rotation = model.predict_pose(start)[1] if hold else None
+    here, posture, last = start, None, 0
+    for row, target in enumerate(positions):
+        rotation = rotation if rotations is None else rotations[row]
+        length = float(np.linalg.norm(target - positions[last]))
+        turn = 0.0 if rotations is None else float(np.linalg.norm(rotations[row] - rotations[last]))
+        strides = min(int((length + ORIENTATION_WEIGHT * turn) / _STRIDE) + 1, _MOST_STRIDES)
+        moved, longest = here, 0.0
+        for stride in range(1, strides + 1):
+            share, seed, between = stride / strides, moved, rotation
+            if posture is not None:
+                seed = moved + min(_POSTURE_PULL * length / strides, 0.1) * (posture - moved)
+            if rotations is not None and stride < strides:
+                left, _, right = np.linalg.svd(
+                    (1 - share) * rotations[last] + share * rotations[row]
+                )
+                between = left @ right
+            found = model.solve(
+                target + (share - 1) * (target - positions[last]), seed, rotation=between
+            )
+            moved, longest = found.q, max(longest, float(np.abs(found.q - moved).max()))
+        q[row], errors[row] = moved, found.error
+        if found.reached:
+            jumps[row] = posture is not None and last == row - 1 and longest > _JUMP
+            here, posture, last = moved, moved if posture is None else posture, row
+    return JointPath(q, errors, errors <= TOLERANCE, jumps)
+
+
+def solve_path(
+    model: ArmModel,
+    positions: ArrayLike,
+    *,
+    rotations: ArrayLike | None = None,
+    start: ArrayLike | None = None,
+    hold_orientation: bool = False,
+    backlash: bool = True,
+) -> JointPath:
+    """Solve for the positions (n, 3) in turn, each from the solution before.
+
+    Args:
+        rotations: (n, 3, 3), to be reached as well.
+        start: (joints,), a pose on the wanted branch. By default the recorded poses nearest the
+            first point are tried.
+        hold_orientation: Keep the orientation that the tool has at `start`.
+        backlash: Take up each joint's backlash where it reverses, with a step across the gap.
+    """
+    points = checked(positions, "positions", None, 3)
+    turns = None if rotations is None else checked(rotations, "rotations", len(points), 3, 3)
+    if not len(points):
+        raise InputError("The path has no points.")
+    if turns is not None and hold_orientation:
+        raise InputError("The path has orientations of its own, so the tool cannot also hold one.")
+    if (turns is not None and not knows_orientation(model)) or (
+        hold_orientation and not _knows_axes(model)
+    ):
+        raise InputError(
+            "The model cannot tell the tool's orientation. Fit it with quaternions or with --urdf, "
+            "or solve for positions alone."
+        )
+    if start is None:
+        known = model.evidence.q if model.evidence else model.residual.basis
+        position, rotation = model.predict_pose(known)
+        distance = np.linalg.norm(position - points[0], axis=1)
+        if turns is not None:
+            distance += ORIENTATION_WEIGHT * np.linalg.norm(rotation - turns[0], axis=(1, 2))
+        starts = known[
+            np.argsort(distance)[: _STARTS * (1 + len(known) // 200) : 1 + len(known) // 200]
+        ]
+    else:
+        starts = checked(start, "start", model.chain.joints)[None]
+    play = model.chain.backlash * backlash
+    room = np.minimum(np.abs(play), np.ptp(model.limits, axis=0) / 2)
+    inner, best = replace(model, limits=model.limits + np.array([room, -room])), None
+    for pose in starts:
+        path = _followed(inner, points, turns, pose, hold_orientation)
+        if (best := path if best is None or path.problems < best.problems else best).problems == 0:
+            break
+    assert best is not None
+    return best._replace(q=with_backlash_taken_up(best.q, play))

@@ -1,0 +1,53 @@
+"""Refusing values that cannot be radians or metres, before they become a silent misfit."""
+
+import numpy as np
+
+from npml_ros.arrays import Array
+from npml_ros.errors import FitError, InputError
+from npml_ros.kinematics.chain_search import STILL_BELOW
+from npml_ros.kinematics.model import ArmModel
+
+DEGREES = "If they are degrees, give --angles deg (in Python, convert them to radians)."
+RADIANS = "If they are radians already, leave out --angles deg."
+_MILLIMETRES = "If they are millimetres, give --lengths mm (in Python, convert them to metres)."
+_WIDEST = 15.0
+_SHORTEST_LEVER, _LONGEST_LEVER = 0.003, 15.0
+"""m of tool travel for a radian of joint travel."""
+
+
+def check_poses(model: ArmModel, q: Array) -> None:
+    """Raise if poses (n, joints) are so far from the recorded ones that their unit is wrong."""
+    known = model.evidence.q if model.evidence else model.residual.basis
+    turning, reach = model.residual.kernel.periodic, np.abs(q).max(axis=0)
+    beyond = reach > np.abs(known).max(axis=0) + 2 * np.pi
+    if (beyond & ~turning).any():
+        raise InputError(f"A sliding joint reaches {reach[~turning].max():.4g} m. {_MILLIMETRES}")
+    if beyond.any() and 2 * beyond.sum() >= (reach[turning] > 0).sum():
+        raise InputError(f"The joints reach {reach.max():.4g}, too far for radians. {DEGREES}")
+
+
+def check_units(q: Array, position: Array) -> None:
+    """Raise unless joints (n, joints) and positions (n, 3) can be those of an arm, in SI units."""
+    if np.ptp(q, axis=0).max() < STILL_BELOW:
+        raise FitError("No joint moves in this recording, so there is nothing to learn from it.")
+    low, high = np.quantile(position, [0.1, 0.9], axis=0)
+    span, problems = float(np.linalg.norm(high - low)), []
+    travel = np.linalg.norm(np.minimum(np.ptp(np.quantile(q, [0.1, 0.9], axis=0), axis=0), np.pi))
+    if not np.ptp(position, axis=0).any():
+        raise FitError("The measured position never changes. Is the sensor seeing the marker?")
+    reach = np.quantile(np.abs(q), 0.98, axis=0)
+    # One or two joints may well pass a whole turn, but not most of them.
+    if 2 * (reach > 2 * np.pi + 0.2).sum() > (reach > 0).sum():
+        problems.append(f"The joints reach {reach.max():.4g}, too far for radians. {DEGREES}")
+    moves = f"The positions span {span:.3g} m while the joints move by {travel:.3g} rad"
+    if span > _WIDEST:
+        problems.append(f"The positions span {span:.4g}, too far for metres. {_MILLIMETRES}")
+    elif travel > STILL_BELOW and span > _LONGEST_LEVER * travel:
+        problems.append(f"{moves}, which no arm does. {_MILLIMETRES} As for the joints: {RADIANS}")
+    elif span < _SHORTEST_LEVER * travel and not problems:
+        problems.append(
+            f"{moves}, which no arm does. If the positions are metres, leave out --lengths mm. "
+            f"As for the joints: {DEGREES}"
+        )
+    if problems:
+        raise InputError(" ".join(problems))

@@ -1,0 +1,173 @@
+"""The second stage of a fit: the terms, the GP and the model that they make."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from npml_ros.arrays import Array, Mask
+from npml_ros.gp import Kernel, Projection
+from npml_ros.kinematics.chain import Kind
+from npml_ros.kinematics.chain_fit import ChainFit, fit_chain
+from npml_ros.kinematics.measurements import progress_along
+from npml_ros.kinematics.model import ArmModel
+from npml_ros.kinematics.residual import Estimate, conditioned, tuned, with_refined_chain
+from npml_ros.kinematics.samples import MIN_NOISE, Samples
+from npml_ros.kinematics.term_choice import with_chosen_terms
+
+_TUNING_ROWS = (300, 600, 1000)
+"""For each turn. Few rows are quick, but only many show the residual's finer ripples."""
+_NEGLIGIBLE = 0.02
+"""Of the noise: the amplitude of a GP that is not wanted."""
+
+
+def errors_of(model: ArmModel, samples: Samples) -> Array:
+    """Measured less predicted, (n, 3 or 6) in m."""
+    pose = model.predict_pose(samples.joints_when_measured(model.latency), samples.direction)
+    return samples.errors(*pose, model.lever)
+
+
+def condensed(samples: Samples, errors: Array, lever: float, most: int) -> Samples:
+    """Runs of neighbouring rows as one row each, which stands at the middle of its run.
+
+    A model's `errors` are averaged, and not the poses, which would cut corners.
+    """
+    if len(samples) <= most:
+        return samples
+    _, first, count = np.unique(
+        (progress_along(samples.q) * most).astype(int), return_index=True, return_counts=True
+    )
+    middle = first + count // 2
+    change = np.add.reduceat(errors, first) / count[:, None] - errors[middle]
+    cells, rotation = samples[middle], None
+    if cells.rotation is not None:
+        rotation = Rotation.from_rotvec(change[:, 3:] / lever).as_matrix() @ cells.rotation
+    position = cells.position + change[:, :3]
+    return replace(cells, position=position, rotation=rotation, count=count.astype(float))
+
+
+def is_bare(estimate: Estimate) -> bool:
+    """Whether the chain stands still, and the GP does all the work."""
+    return bool((estimate.chain.kinds == Kind.STILL).all())
+
+
+def without_gp(estimate: Estimate, samples: Samples) -> Estimate:
+    """The estimate whose GP is too faint to matter, with all that the chain leaves as noise."""
+    fit = _descended(estimate, samples, None)
+    squares = float(samples.count @ (fit.errors**2).sum(axis=1))
+    noise = max(np.sqrt(squares / _freedom(estimate, samples)), MIN_NOISE)
+    kernel = Kernel(
+        _NEGLIGIBLE * noise / np.sqrt(samples.count.sum()),
+        estimate.kernel.lengthscales,
+        estimate.kernel.periodic,
+    )
+    return replace(estimate, chain=fit.chain, latency=fit.latency, noise=noise, kernel=kernel)
+
+
+def _freedom(estimate: Estimate, samples: Samples) -> float:
+    """The measured numbers that fitting the geometry has not used up."""
+    numbers = len(samples) * samples.outputs
+    return max(
+        numbers - 4 * (estimate.chain.kinds != Kind.STILL).sum() - samples.outputs, numbers / 4
+    )
+
+
+def _descended(
+    estimate: Estimate, samples: Samples, absorber: Array | None, iterations: int = 10
+) -> ChainFit:
+    return fit_chain(
+        estimate.chain,
+        samples,
+        terms=estimate.terms,
+        noise=estimate.noise,
+        latency=estimate.latency,
+        lever=estimate.lever,
+        absorber=absorber,
+        iterations=iterations,
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Trainer:
+    """What stays the same from one fit to the next, across folds and rounds of rejection.
+
+    Attributes:
+        wraps: (joints,), true where a driver may wrap the reading.
+        budget: Most basis points in the GP.
+    """
+
+    joint_names: tuple[str, ...]
+    limits: Array
+    wraps: Mask
+    budget: int
+
+    def chain_alone(self, estimate: Estimate, samples: Samples) -> Estimate:
+        """The chain with the terms that the data favour when there is no GP."""
+        estimate = without_gp(estimate, samples)
+        for _ in range(0 if is_bare(estimate) else 4):
+            before = estimate.noise
+            estimate = without_gp(with_chosen_terms(estimate, samples, self.wraps), samples)
+            if estimate.noise > 0.8 * before:
+                break
+        return estimate
+
+    def with_gp(self, estimate: Estimate, samples: Samples, rng: np.random.Generator) -> Estimate:
+        """Tune the GP, and choose the terms and refit the chain beside it, in turn."""
+        spread = float(np.sqrt((estimate.residuals(samples)[1] ** 2).mean())) + MIN_NOISE
+        kernel = Kernel(spread, estimate.kernel.lengthscales, estimate.kernel.periodic)
+        estimate = replace(estimate, kernel=kernel, noise=max(estimate.noise / 2, MIN_NOISE))
+        # Tuning takes the chain as known, and so misses the noise that the chain has absorbed.
+        unbiased = np.sqrt(len(samples) * samples.outputs / _freedom(estimate, samples))
+        for turn, rows in enumerate(_TUNING_ROWS):
+            estimate = tuned(estimate, samples, rows=rows, iterations=15)
+            estimate = replace(estimate, noise=estimate.noise * unbiased)
+            if is_bare(estimate):
+                continue
+            absorber = self._absorber(estimate, samples)
+            estimate = with_chosen_terms(estimate, samples, self.wraps, absorber)
+            fit = _descended(estimate, samples, absorber)
+            estimate = replace(estimate, chain=fit.chain, latency=fit.latency)
+            if turn == 0 and estimate.terms.geometry is None:
+                # Sag can make a wrong chain the better one for a search that has no GP.
+                some = samples.thinned(600 if samples.count.max() > 1 else 200)
+                other, _ = with_refined_chain(estimate, some, budget=100, rng=rng)
+                again = _descended(other, samples, absorber)
+                if again.cost < fit.cost - 1 and (again.chain.kinds == fit.chain.kinds).all():
+                    estimate = replace(estimate, chain=again.chain, latency=again.latency)
+        return estimate
+
+    def model(self, estimate: Estimate, samples: Samples) -> ArmModel:
+        """Fit the chain and the GP's weights to these rows, with the priors of `estimate`."""
+        faint = estimate.kernel.amplitude <= _NEGLIGIBLE * estimate.noise
+        if not is_bare(estimate):
+            fit = _descended(
+                estimate, samples, None if faint else self._absorber(estimate, samples), 5
+            )
+            estimate = replace(estimate, chain=fit.chain, latency=fit.latency)
+        chain, size = estimate.chain, 6 * estimate.chain.joints + 6
+        covariance = _descended(estimate, samples, None, 1).covariance[:size, :size]
+        if not is_bare(estimate):
+            # Nothing is known of a joint that never moved, and moving it must say so.
+            covariance = covariance + np.diag(
+                np.append(np.repeat(chain.kinds == Kind.STILL, 6), np.zeros(6))
+            )
+        residual = conditioned(estimate, samples, budget=1 if faint else self.budget)
+        return ArmModel(
+            chain,
+            residual,
+            covariance,
+            self.joint_names,
+            self.limits,
+            estimate.lever,
+            estimate.latency,
+        )
+
+    def _absorber(self, estimate: Estimate, samples: Samples) -> Array:
+        return Projection(
+            estimate.kernel,
+            estimate.noise,
+            samples.joints_when_measured(estimate.latency),
+            counts=samples.count,
+            budget=self.budget,
+            tolerance=estimate.tolerance,
+        ).absorber

@@ -1,0 +1,178 @@
+"""What a fit says of itself."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from npml_ros.arrays import Array, Indices
+from npml_ros.kinematics.chain import Kind
+from npml_ros.kinematics.chain_search import STILL_BELOW
+from npml_ros.kinematics.measurements import Fault
+from npml_ros.kinematics.model import ArmModel
+from npml_ros.kinematics.samples import Samples
+
+MOST_REJECTED, MOST_ERROR = 0.1, 0.02
+"""Shares of the rows and of the measured workspace's diagonal, beyond which a fit has failed."""
+REASONS = {
+    Fault.EMPTY: "the measurement is missing",
+    Fault.NO_JOINTS: "a joint reading is missing",
+    Fault.ZERO: "the position reads zero",
+    Fault.REPEATED: "the position repeats while the joints move",
+    Fault.FAR: "the measurement is far from what the other rows predict",
+}
+_VAGUE_AXIS = 0.1
+"""rad: an axis's direction is undetermined if its standard deviation is above this."""
+
+
+class Score(NamedTuple):
+    """Of the distances between measured and predicted positions, m."""
+
+    mean: float
+    rms: float
+    p95: float
+    max: float
+
+    @classmethod
+    def of(cls, distances: Array) -> Self:
+        """Summarise (n,) distances."""
+        figures = (
+            distances.mean(),
+            np.sqrt((distances**2).mean()),
+            *np.quantile(distances, [0.95, 1]),
+        )
+        return cls(*map(float, figures))
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """The errors on rows that were held out, or on a test recording.
+
+    Attributes:
+        method: How the rows were held out, in words.
+        faults: One `Fault` for each row of the recording.
+        rows: (n,), the recording's rows that were scored.
+        samples: Those rows.
+        distances: (n,) in m, for "model", "chain" (no GP) and "urdf" (registered), if any.
+        turns: (n,), the model's errors in orientation, rad.
+        coverage: The share of the rows that lie in the model's 95% region.
+    """
+
+    method: str
+    faults: Indices
+    rows: Indices
+    samples: Samples
+    distances: dict[str, Array]
+    turns: Array | None
+    coverage: float
+
+    @property
+    def scores(self) -> dict[str, Score]:
+        """One for each of `distances`."""
+        return {name: Score.of(values) for name, values in self.distances.items()}
+
+    @property
+    def rejected(self) -> dict[str, Indices]:
+        """The rows rejected, counted from 0, by reason."""
+        rows = {reason: np.flatnonzero(self.faults == fault) for fault, reason in REASONS.items()}
+        return {reason: found for reason, found in rows.items() if len(found)}
+
+    @property
+    def rows_rejected(self) -> int:
+        """For any reason."""
+        return int((self.faults > Fault.NO_NEWS).sum())
+
+    def failures(self, workspace: float, excused: float, what: str) -> list[str]:
+        """Why these errors are not good enough. `what` names the rows."""
+        found, share = [], self.rows_rejected / (self.rows_rejected + len(self.rows))
+        if share > MOST_REJECTED:
+            commonest = max(self.rejected, key=lambda reason: len(self.rejected[reason]))
+            found.append(
+                f"{share:.0%} of the {what} rows were rejected, and the most allowed is "
+                f"{MOST_REJECTED:.0%}. Mostly, {commonest}."
+            )
+        if not (error := self.scores["model"].mean) <= MOST_ERROR * workspace + excused:
+            found.append(
+                f"The error on {what} rows is {1e3 * error:.3g} mm, above {MOST_ERROR:.0%} of the "
+                f"measured workspace ({1e3 * workspace:.0f} mm across). Check the columns and "
+                "their units, that every joint which moved is among them, and that marker and "
+                "sensor stayed fixed; or record more poses."
+            )
+        return found
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    """How good a model is.
+
+    Attributes:
+        validation: On the training data, each row predicted by a model that had not seen it.
+        test: On a separate recording.
+        ranges: (2, joints), the least and greatest reading of each joint.
+        undetermined: What the data could not tell, in words.
+        notes: What else the user should know.
+        judged: The model that was scored, which is before any correction for joint noise.
+        excused: m, the error that noise in the joints' readings causes by itself.
+    """
+
+    validation: Assessment
+    test: Assessment | None
+    ranges: Array
+    undetermined: list[str]
+    notes: list[str]
+    judged: ArmModel
+    excused: float = 0.0
+
+    @property
+    def held_out(self) -> Assessment:
+        """The test, if there was one, or else the validation."""
+        return self.test or self.validation
+
+    @property
+    def workspace(self) -> float:
+        """The diagonal of the box about the measured positions, m."""
+        return float(np.linalg.norm(np.ptp(self.validation.samples.position, axis=0)))
+
+    @property
+    def failures(self) -> list[str]:
+        """Why the model should not be used. Empty for a good fit."""
+        found = self.validation.failures(self.workspace, self.excused, "held-out")
+        return found + (
+            self.test.failures(self.workspace, self.excused, "test") if self.test else []
+        )
+
+
+def undetermined(model: ArmModel, samples: Samples, *, from_urdf: bool) -> list[str]:
+    """What these rows leave open about the model, in words."""
+    found, chain, names = [], model.chain, np.array(model.joint_names)
+    moved = np.ptp(samples.q, axis=0) >= STILL_BELOW
+    fallback = "the URDF's is used" if from_urdf else "the model holds only at its recorded value"
+    found += [f"{name} never moved, so its axis is unknown: {fallback}." for name in names[~moved]]
+    if (chain.kinds == Kind.STILL).all():
+        return found
+    slopes = chain.poses(samples.thinned(200).q, derivatives=3).derivatives[:, :, -chain.joints :]
+    levers = np.linalg.norm(slopes, axis=1).mean(axis=0)
+    tilt = np.sqrt(
+        model.covariance.diagonal()[: 6 * chain.joints].reshape(-1, 6)[:, :3].sum(axis=1).clip(0)
+    )
+    for i in np.flatnonzero(moved):
+        if levers[i] < 0.003 and not model.has_orientation:
+            found.append(f"{names[i]} hardly moves the marker, which is within 3 mm of its axis.")
+        elif tilt[i] > _VAGUE_AXIS:
+            found.append(
+                f"The direction of {names[i]}'s axis is uncertain by {np.degrees(tilt[i]):.0f}°."
+            )
+        if samples.direction[:, i].std() <= 0.2:
+            found.append(
+                f"{names[i]} nearly always arrived from one side, so its backlash is unknown."
+            )
+    if moved.sum() > 1:
+        values, vectors = np.linalg.eigh(np.corrcoef(samples.q[:, moved].T))
+        if values[0] < 1e-3:
+            together = ", ".join(names[moved][np.abs(vectors[:, 0]) > 0.2])
+            found.append(
+                f"{together} only moved together, so their separate effects are uncertain."
+            )
+    if not model.has_orientation and not from_urdf:
+        found.append("The tool's orientation was not measured: only its changes are predicted.")
+    return found

@@ -1,0 +1,175 @@
+"""A fit's verdict in words and figures, for the terminal, for JSON and for the HTML report."""
+
+from typing import Any
+
+import numpy as np
+
+from npml_ros.arrays import Indices
+from npml_ros.kinematics.chain import Kind
+from npml_ros.kinematics.model import ArmModel
+from npml_ros.kinematics.verdict import Assessment, Verdict
+
+LABELS = {"urdf": "Nominal URDF", "chain": "Chain alone", "model": "Full model"}
+ERROR_HEADER = ("Error, mm", "mean", "RMS", "95%", "max")
+JOINT_HEADER = ("Joint", "kind", "from", "to", "backlash", "gear error")
+_LISTED_ROWS, _JSON_ROWS = 12, 1000
+_TOO_GOOD = 2e-6
+
+
+def figure(metres: float) -> str:
+    """In mm, to three significant digits or so."""
+    value = 1e3 * metres
+    return f"{value:.{0 if value >= 100 else 1 if value >= 10 else 2 if value >= 1 else 3}f}"
+
+
+def assessments(verdict: Verdict) -> list[Assessment]:
+    """The validation, then any test."""
+    return [verdict.validation, *([verdict.test] if verdict.test else [])]
+
+
+def caption(assessment: Assessment) -> str:
+    """What was held out."""
+    return f"{len(assessment.rows):,} rows, {assessment.method}"
+
+
+def error_rows(assessment: Assessment) -> list[list[str]]:
+    """Under `ERROR_HEADER`."""
+    return [[LABELS[name], *map(figure, score)] for name, score in assessment.scores.items()]
+
+
+def joint_rows(model: ArmModel, verdict: Verdict) -> list[list[str]]:
+    """Under `JOINT_HEADER`."""
+    rows, chain = [], model.chain
+    for i, name in enumerate(model.joint_names):
+        kind, gear = Kind(chain.kinds[i]), chain.coupling[i, i] - 1
+        scale, unit = (1e3, " mm") if kind == Kind.PRISMATIC else (180 / np.pi, "°")
+        rows.append(
+            [
+                name,
+                "unknown" if kind == Kind.STILL else kind.name.lower(),
+                *(f"{scale * end:.1f}{unit}" for end in verdict.ranges[:, i]),
+                f"{-2 * scale * chain.backlash[i]:.3f}{unit}" if chain.backlash[i] else "-",
+                f"{gear:+.3%}" if gear else "-",
+            ]
+        )
+    return rows
+
+
+def _listed(rows: Indices) -> str:
+    more = f" and {len(rows) - _LISTED_ROWS:,} more" if len(rows) > _LISTED_ROWS else ""
+    return ", ".join(str(row + 1) for row in rows[:_LISTED_ROWS]) + more
+
+
+def rejections(verdict: Verdict) -> list[str]:
+    """One line for each reason. The first row of data is row 1."""
+    return [
+        f"{len(rows):,}{' of the test' * (part is verdict.test)} because {reason}: "
+        f"data row{'s' * (len(rows) > 1)} {_listed(rows)}."
+        for part in assessments(verdict)
+        for reason, rows in part.rejected.items()
+    ]
+
+
+def findings(model: ArmModel, verdict: Verdict) -> list[str]:
+    """What was learned beyond the tables, then the fit's own notes."""
+    found, names, held_out = [], model.joint_names, verdict.held_out
+    shares = model.chain.coupling - np.diag(model.chain.coupling.diagonal())
+    for i, j in np.argwhere(np.abs(shares) > 0.01):
+        found.append(
+            f"{names[i]} is coupled: it also moves by {shares[i, j]:+.3f} times {names[j]}."
+        )
+    if model.latency:
+        found.append(f"The sensor's latency is {1e3 * model.latency:.1f} ms.")
+    if held_out.turns is not None:
+        error = np.degrees(held_out.turns.mean())
+        found.append(f"The orientation was learned too, with a mean error of {error:.3f}°.")
+    if verdict.test:
+        found.append(
+            f"The 95% uncertainty region holds {verdict.test.coverage:.0%} of the test rows."
+        )
+    if held_out.scores["model"].mean < _TOO_GOOD:
+        found.append(
+            "No sensor is this exact. Is the tool's position only computed from the joints?"
+        )
+    return found + verdict.notes
+
+
+def as_json(model: ArmModel, verdict: Verdict) -> dict[str, Any]:
+    """Errors are in mm, and all else in SI units."""
+
+    def described(part: Assessment) -> dict[str, Any]:
+        errors = {
+            name: {f"{key}_mm": 1e3 * value for key, value in score._asdict().items()}
+            for name, score in part.scores.items()
+        }
+        rejected = [
+            {"reason": reason, "count": len(rows), "rows": (rows[:_JSON_ROWS] + 1).tolist()}
+            for reason, rows in part.rejected.items()
+        ]
+        return {
+            "method": part.method,
+            "rows": len(part.rows),
+            "errors": errors,
+            "rejected": rejected,
+        }
+
+    chain, turns = model.chain, verdict.held_out.turns
+    joints = [
+        {
+            "name": name,
+            "kind": Kind(chain.kinds[i]).name.lower(),
+            "range": verdict.ranges[:, i].tolist(),
+            "backlash": 0.0 - 2 * chain.backlash[i],
+            "coupling": (chain.coupling[i] + 0.0).tolist(),
+        }
+        for i, name in enumerate(model.joint_names)
+    ]
+    return {
+        "ok": not verdict.failures,
+        "held_out_mean_mm": 1e3 * verdict.held_out.scores["model"].mean,
+        "rows_rejected": sum(part.rows_rejected for part in assessments(verdict)),
+        "failures": verdict.failures,
+        "held_out_mean_deg": None if turns is None else float(np.degrees(turns.mean())),
+        "latency_s": model.latency,
+        "workspace_mm": 1e3 * verdict.workspace,
+        "validation": described(verdict.validation),
+        "test": verdict.test and described(verdict.test) | {"coverage_95": verdict.test.coverage},
+        "joints": joints,
+        "undetermined": verdict.undetermined,
+        "notes": findings(model, verdict),
+    }
+
+
+def sections(model: ArmModel, verdict: Verdict) -> list[tuple[str, list[str]]]:
+    """The verdict's lists, each under its heading."""
+    return [
+        ("Rows rejected", rejections(verdict) or ["None."]),
+        ("What the data could not determine", verdict.undetermined or ["Nothing was found."]),
+        ("Notes", findings(model, verdict)),
+    ]
+
+
+def print_verdict(model: ArmModel, verdict: Verdict) -> None:
+    """To the terminal."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    console = Console(markup=False, highlight=False, emoji=False)
+
+    def show(title: str, header: tuple[str, ...], rows: list[list[str]]) -> None:
+        table = Table(*header, box=box.SIMPLE_HEAD, show_edge=False)
+        for column in table.columns[1:]:
+            column.justify = "right"
+        for row in rows:
+            table.add_row(*row)
+        console.print(title, style="bold", soft_wrap=True)
+        console.print(table, "")
+
+    for part in assessments(verdict):
+        show(f"Held out: {caption(part)}", ERROR_HEADER, error_rows(part))
+    show("Joints, and the ranges covered", JOINT_HEADER, joint_rows(model, verdict))
+    for heading, lines in sections(model, verdict):
+        if lines:
+            console.print(heading, style="bold")
+            console.print("".join(f" {line}\n" for line in lines), soft_wrap=True)

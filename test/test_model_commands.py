@@ -1,0 +1,158 @@
+"""`npml fit`, `predict`, `solve` and `export-urdf`, as a user runs them."""
+
+import json
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from bags import joint_state, pose, write_bag
+from random_arms import random_arm
+from scipy.spatial.transform import Rotation
+from support import data_file
+
+from npml_ros import ArmModel
+from npml_ros.cli import main
+from npml_ros.kinematics.urdf import Urdf
+
+RNG = np.random.default_rng(0)
+DRAWN = random_arm(RNG, 4)
+DRAWN.slides[0], DRAWN.half_ranges[0] = True, 0.3
+ARM = DRAWN.bent(RNG, 1e-3)
+Q = ARM.poses_at_random(RNG, 90)
+X = ARM.position(Q) + RNG.normal(0, 1e-4, (90, 3))
+TYPED = [1e3, *[180 / np.pi] * 3]
+UNITS = "--angles", "deg", "--lengths", "mm"
+
+
+@pytest.fixture
+def npml(monkeypatch, capsys, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["npml", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code, *capsys.readouterr()
+
+    return run
+
+
+def save(name, header, *columns):
+    np.savetxt(name, np.column_stack(columns), delimiter=",", header=header, comments="")
+
+
+def numbers(text):
+    return np.loadtxt(text.splitlines()[1:], delimiter=",", ndmin=2)
+
+
+def test_from_a_table_in_degrees_and_millimetres_to_a_trajectory_and_a_urdf(npml):
+    save("a.csv", "j1,j2,j3,j4,x,y,z", Q[:70] * TYPED, 1e3 * X[:70])
+    save("b.csv", "x,y,z,j4,j3,j2,j1", 1e3 * X[70:], (Q[70:] * TYPED)[:, ::-1])
+    code, _, error = npml("fit", "a.csv")
+    assert code == 1 and "--angles deg" in error and "--lengths mm" in error
+    code, text, _ = npml("fit", "a.csv", "--test", "b.csv", *UNITS, "--out", "m.npz", "--json")
+    verdict = json.loads(text)
+    assert (code, verdict["rows_rejected"], verdict["joints"][0]["kind"]) == (0, 0, "prismatic")
+
+    predicted = numbers(npml("predict", "m.npz", "b.csv", *UNITS)[1])[:, :3]
+    error = 1e3 * np.linalg.norm(predicted - X[70:], axis=1).mean()
+    assert error == pytest.approx(verdict["held_out_mean_mm"], abs=1e-3) and error < 0.25
+    assert npml("predict", "m.npz", "b.csv")[0] == npml("predict", "m.npz", "--pose", "1,2")[0] == 1
+    one = numbers(npml("predict", "m.npz", "--pose", ",".join(map(str, Q[0])))[1])
+    np.testing.assert_allclose(one[:, :3], ARM.position(Q[:1]), atol=3e-4)
+
+    points = ARM.position(np.linspace(Q[0] / 2, Q[0] / 2 + 0.1, 20))
+    save("path.csv", "time,x,y,z", np.arange(20) / 10, points)
+    assert npml("solve", "m.npz", "path.csv", "--out", "q.csv")[0] == 0
+    text = Path("q.csv").read_text()
+    assert text.startswith("time,j1,j2,j3,j4\n")
+    np.testing.assert_allclose(ARM.position(numbers(text)[:, 1:]), points, atol=3e-4)
+
+    Path("arm.urdf").write_text(DRAWN.urdf())
+    code, text, _ = npml("export-urdf", "m.npz", "arm.urdf", "--out", "new.urdf")
+    assert (
+        code == 0 and "cannot carry" in text and "npml_marker_joint" in Urdf.read("new.urdf").joints
+    )
+    assert npml("export-urdf", "m.npz", "arm.urdf", "--out", "arm.urdf")[0] == 1
+
+
+def test_unreachable_points_are_named_and_nothing_is_written(npml):
+    model = Path(__file__).parent / "fixtures" / "model_format_1.npz"
+    save("path.csv", "x,y,z", [[0.7, 0, 0.3], [1.5, 0, 0], [0.7, 0.1, 0.3], [0, 2, 0]])
+    code, _, error = npml("solve", model, "path.csv", "--out", "q.csv")
+    assert code == 1 and not Path("q.csv").exists()
+    assert [line[:7] for line in error.splitlines() if "unreachable" in line] == [
+        "Point 2",
+        "Point 4",
+    ]
+
+
+def test_a_poor_fit_exits_non_zero_keeps_the_old_model_and_still_reports(npml):
+    lost = np.where(np.arange(90)[:, None] % 6 == 0, 0, X)
+    save("a.csv", "<b>$a,b$,c,d,x,y,z", Q, lost)
+    Path("m.npz").write_text("old")
+    code, text, error = npml("fit", "a.csv", "--out", "m.npz", "--report", "r.html")
+    assert code == 1 and "17% of the held-out rows" in error and "data rows 1, 7, 13" in text
+    page = Path("r.html").read_text()
+    assert "The fit failed" in page and "&lt;b&gt;$a" in page and page.count("<img") == 3
+    assert Path("m.npz").read_text() == "old"
+
+
+def test_a_bag_with_sorted_joints_a_late_sensor_and_a_urdf(npml):
+    names, times, rng = (
+        ["j4", "j2", "j3", "j1"],
+        50 + np.arange(0, 25, 0.02),
+        np.random.default_rng(1),
+    )
+    q, seen = ARM.sweep(np.random.default_rng(2), times), times[::2] + 0.007
+    x, turns = ARM.pose(ARM.sweep(np.random.default_rng(2), seen - 0.04))
+    x += rng.normal(0, 1e-4, x.shape)
+    turns = (
+        Rotation.from_rotvec(rng.normal(0, 1e-3, x.shape)) * Rotation.from_matrix(turns)
+    ).as_quat()
+    messages = [
+        ("/joint_states", t, joint_state(t, names, row[[3, 1, 2, 0]]))
+        for t, row in zip(times, q, strict=True)
+    ]
+    messages += [
+        ("/tool", t, pose(t, "mocap", *row)) for t, *row in zip(seen, x, turns, strict=True)
+    ]
+    write_bag(Path("bag"), messages)
+    Path("arm.urdf").write_text(DRAWN.urdf())
+    for options in ((), ("--urdf", "arm.urdf", "--no-orientation")):
+        code, text, _ = npml("fit", "bag", "--out", "m.npz", "--json", *options)
+        model, verdict = ArmModel.load("m.npz"), json.loads(text)
+        assert (code, model.joint_names, model.frame) == (0, ("j1", "j2", "j3", "j4"), "mocap")
+        assert model.latency == pytest.approx(0.04, abs=5e-4) and verdict["held_out_mean_mm"] < 0.25
+        assert model.has_orientation != ("urdf" in verdict["validation"]["errors"]) == bool(options)
+
+
+def test_joint_noise_is_excused_and_corrected(npml):
+    rng = np.random.default_rng(3)
+    arm = random_arm(rng, 3, half_range=0.5)
+    q = arm.poses_at_random(rng, 700)
+    save("a.csv", "a,b,c,x,y,z", q + rng.normal(0, 0.06, q.shape), arm.position(q))
+    code, text, _ = npml("fit", "a.csv", "--joint-noise", "0.06", "--out", "m.npz", "--json")
+    model = ArmModel.load("m.npz")
+    error = np.linalg.norm(
+        model.predict(q[:, ["abc".index(n) for n in model.joint_names]]) - arm.position(q), axis=1
+    )
+    assert code == 0 and 1e3 * error.mean() < json.loads(text)["held_out_mean_mm"] / 4
+
+
+@pytest.mark.parametrize(
+    ("name", "rejected"),
+    [("coupled_joints", 0), ("on_a_rail", 0), ("lost_marker", 9), ("spreadsheet_export", 0)],
+)
+def test_awkward_files(npml, name, rejected):
+    code, text, _ = npml("fit", data_file(f"awkward/{name}.csv"), "--json")
+    verdict = json.loads(text)
+    assert (code, verdict["rows_rejected"]) == (0, rejected) and verdict["held_out_mean_mm"] < 0.25
+
+
+def test_the_example(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    example = runpy.run_path(str(Path(__file__).parent.parent / "examples" / "fit_and_solve.py"))
+    assert example["main"]() < 3e-4

@@ -1,0 +1,102 @@
+"""The model file: what goes in comes out, and what is not a model is refused."""
+
+import io
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from npml_ros import ArmModel
+from npml_ros.errors import InputError, ModelFileError
+from npml_ros.kinematics import model_file
+
+FIXTURE = Path(__file__).parent / "fixtures" / "model_format_1.npz"
+
+
+def rewritten(**changes):
+    arrays = dict(np.load(FIXTURE))
+    header = json.loads(arrays["header"].tobytes()) | changes.pop("header", {})
+    stream = io.BytesIO()
+    np.savez(
+        stream,
+        **arrays | changes | {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)},
+    )
+    return stream.getvalue()
+
+
+def test_a_file_of_format_1_still_describes_its_arm():
+    """It was fitted to this arm, with 2 mm of droop at the elbow and 0.05 mm of noise."""
+    model = ArmModel.load(FIXTURE)
+    assert model.joint_names == ("pan", "lift", "elbow")
+    q = np.random.default_rng(0).uniform(-0.5, 0.5, (50, 3)) + np.array([0, 0, 1])
+    pan, lift, elbow = q.T
+    radius = 0.5 * np.cos(lift) + 0.4 * np.cos(lift + elbow)
+    height = 0.5 * np.sin(lift) + 0.4 * np.sin(lift + elbow) - 0.002 * np.sin(3 * elbow)
+    tool = np.column_stack((radius * np.cos(pan), radius * np.sin(pan), height))
+    assert np.linalg.norm(model.predict(q) - tool, axis=1).mean() < 1e-4
+    assert model.solve(tool[0], q[1]).reached
+
+
+def test_saving_keeps_everything(tmp_path):
+    model, q = ArmModel.load(FIXTURE), np.random.default_rng(1).normal(size=(5, 3))
+    model.save(tmp_path / "copy")
+    copy = ArmModel.load(tmp_path / "copy")
+    np.testing.assert_array_equal(copy.predict(q), model.predict(q))
+    np.testing.assert_array_equal(copy.uncertainty(q), model.uncertainty(q))
+    np.testing.assert_array_equal(copy.evidence.position, model.evidence.position)
+
+
+def test_an_interrupted_save_leaves_the_old_file(tmp_path, monkeypatch):
+    file = tmp_path / "arm.npz"
+    file.write_bytes(b"old")
+
+    def full_disk(descriptor):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(InputError, match="No space"):
+        ArmModel.load(FIXTURE).save(file)
+    assert file.read_bytes() == b"old" and list(tmp_path.iterdir()) == [file]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"header": {"version": 2}}, "Upgrade"),
+        ({"header": {"format": "other"}}, "not an npml_ros arm model"),
+        ({"header": {"joint_names": ["a", "b"]}}, "damaged"),
+        ({"header": {"noise": -1}}, "damaged"),
+        ({"chain_origin": np.full(3, np.nan)}, "damaged"),
+        ({"limits": np.full((2, 3), np.nan)}, "damaged"),
+        ({"basis": np.array([print], object)}, "damaged"),
+    ],
+)
+def test_a_foreign_newer_or_inconsistent_file_is_refused(changes, message):
+    with pytest.raises(ModelFileError, match=message):
+        model_file.from_bytes(rewritten(**changes))
+
+
+def test_a_missing_or_oversized_file_is_refused(tmp_path, monkeypatch):
+    with pytest.raises(ModelFileError, match="Cannot read"):
+        ArmModel.load(tmp_path / "none.npz")
+    monkeypatch.setattr(model_file, "MAX_BYTES", 2**20)
+    for save, message in ((np.savez, "too large"), (np.savez_compressed, "unpacks")):
+        save(tmp_path / "big.npz", np.zeros(2**18))
+        with pytest.raises(ModelFileError, match=message):
+            ArmModel.load(tmp_path / "big.npz")
+
+
+def test_damage_is_never_silent():
+    content, rng, q = FIXTURE.read_bytes(), np.random.default_rng(2), np.ones(3)
+    for at in rng.integers(len(content), size=60):
+        with pytest.raises(ModelFileError):
+            model_file.from_bytes(content[:at])
+        try:
+            model = model_file.from_bytes(
+                content[:at] + bytes([content[at] ^ 255]) + content[at + 1 :]
+            )
+        except ModelFileError:
+            continue
+        np.testing.assert_array_equal(model.predict(q), model_file.from_bytes(content).predict(q))
