@@ -125,7 +125,7 @@ def learn_structure(
     """PC-TL alone: the equivalence class, with no tables and no cross-validation.
 
     The arguments are those of `learn_network`. With no sources this is pgmpy's stable PC with
-    its `g_sq` test.
+    its `g_sq` test, except that empty strata are skipped and a constant column stays apart.
     """
     search = Search(weighting, level, max_conditions)
     own, others = encode(target, sources)
