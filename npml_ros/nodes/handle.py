@@ -25,9 +25,9 @@ _AXES = {"x": (0.0, 0.0, 0.0), "y": (0.0, 0.0, np.pi / 2), "z": (0.0, -np.pi / 2
 
 def _controls(turns: bool) -> list[Control]:
     ball = marker(Marker.SPHERE, 0.025, (1.0, 1.0, 1.0), 0.8)
-    controls = [
-        Control(name="move", interaction_mode=Control.MOVE_3D, always_visible=True, markers=[ball])
-    ]
+    # rviz's MOVE_3D drags in the wrong plane when the marker's frame is turned from the fixed one.
+    free = {"interaction_mode": Control.MOVE_PLANE, "orientation_mode": Control.VIEW_FACING}
+    controls = [Control(name="move", always_visible=True, markers=[ball], **free)]
     modes = {"move": Control.MOVE_AXIS} | ({"turn": Control.ROTATE_AXIS} if turns else {})
     for verb, mode in modes.items():
         for axis, vector in _AXES.items():

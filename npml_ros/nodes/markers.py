@@ -17,7 +17,7 @@ from npml_ros.reports.scene import MOST_PATH_POINTS, Scene
 
 MAGNIFICATION = 200.0
 """Errors are fractions of a millimetre, so they are drawn this much larger."""
-_LARGEST, _STATUS_HEIGHT = 0.2, 0.97
+_LARGEST, _STATUS_HEIGHT = 0.2, 0.93
 _LIFETIME = Duration(sec=3)
 """So that a dead viewer leaves no stale picture."""
 _BLUE, _ORANGE, _RED = (0.3, 0.7, 1.0), (1.0, 0.6, 0.15), (1.0, 0.25, 0.25)
@@ -94,7 +94,8 @@ def status(state: str, values: Mapping[str, str], miss: Array | None) -> Marker:
     if "uncertainty_mm" in values:
         lines.append(f"uncertainty {float(values['uncertainty_mm']):.2f} mm")
     text = marker(Marker.TEXT_VIEW_FACING, 0.03, _STATE_COLOURS.get(state, _GREY))
-    text.text, text.pose.position.z = "\n".join(lines), _STATUS_HEIGHT
+    text.text = "\n".join(lines)
+    text.pose.position.z = _STATUS_HEIGHT + len(lines) * text.scale.z / 2  # it grows upwards
     return text
 
 
