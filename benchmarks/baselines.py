@@ -22,12 +22,12 @@ GATE = 0.01
 class KalmanJacobian:
     """Model-free: one filter on the tool's position and its Jacobian."""
 
-    def __init__(self, world, drift=0.01, gain=0.3):
+    def __init__(self, world, drift=0.003):
         n = len(world.arm.q)
         self.home, self.q = world.robot.start, world.robot.start
         self.state = np.vstack((world.truth, np.zeros((n, 3))))
         self.covariance = np.diag([1e-6] + [1.0] * n)
-        self.drift, self.gain, self.noise = drift, gain, world.scenario.sensor_noise
+        self.drift, self.noise = drift, world.scenario.sensor_noise
 
     def observe(self, q, reading):
         step, self.q = q - self.q, q
@@ -48,7 +48,7 @@ class KalmanJacobian:
         return (
             q
             + step
-            + np.linalg.pinv(jacobian) @ (wanted - now + self.gain * error - jacobian @ step)
+            + np.linalg.pinv(jacobian) @ (wanted - now + error - jacobian @ step)
         )
 
 
