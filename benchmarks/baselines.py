@@ -45,11 +45,7 @@ class KalmanJacobian:
         jacobian = self.state[1:].T
         error = now - self.state[0] - jacobian @ (q - self.q)
         step = 2 * DT * (self.home - q)
-        return (
-            q
-            + step
-            + np.linalg.pinv(jacobian) @ (wanted - now + error - jacobian @ step)
-        )
+        return q + step + np.linalg.pinv(jacobian) @ (wanted - now + error - jacobian @ step)
 
 
 class PinkOnUrdf:

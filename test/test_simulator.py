@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from npml_ros.collision.bullet import pybullet
+from npml_ros.errors import NpmlError
 from npml_ros.sim.scenario import Scenario
 from npml_ros.sim.world import RATE, World
 
@@ -48,6 +49,13 @@ def test_lag_latency_noise_and_outliers():
     assert 15 < outliers.sum() < 50
     assert errors[~outliers].std(axis=0) == pytest.approx(5e-4, rel=0.06)
     assert np.abs(errors[~outliers].mean(axis=0)).max() < 4e-5
+
+
+def test_a_closed_window_is_one_message():
+    world = World(Scenario())
+    world.arm.close()
+    with pytest.raises(NpmlError, match="window was closed"):
+        world.step(0.1)
 
 
 def test_the_motors_are_limited_by_their_effort():

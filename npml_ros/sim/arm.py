@@ -125,7 +125,8 @@ class SimulatedArm:
     def close(self) -> None:
         """End the physics world."""
         if pybullet.isConnected(self.client):
-            pybullet.disconnect(self.client)
+            with quietly():
+                pybullet.disconnect(self.client)
 
     def _gravity_torque(self, q: Array) -> Array:
         rest = self._rest

@@ -3,7 +3,8 @@
 import copy
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
@@ -13,10 +14,19 @@ from scipy.spatial.transform import Rotation
 
 from npml_ros.arrays import Array
 from npml_ros.collision.bullet import pybullet, quietly
-from npml_ros.errors import InputError
+from npml_ros.errors import InputError, NpmlError
 from npml_ros.kinematics.urdf import Joint, Urdf, numbers
 
 _KILOGRAMS_PER_METRE, _RADIUS = 6.0, 0.035
+
+
+@contextmanager
+def window_open() -> Iterator[None]:
+    """Closing the window ends its physics world, and PyBullet then fails every call."""
+    try:
+        yield
+    except pybullet.error:
+        raise NpmlError("The simulation has ended, because its window was closed.") from None
 
 
 def connect(*, gui: bool) -> int:

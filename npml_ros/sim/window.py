@@ -5,6 +5,7 @@ from collections import deque
 import numpy as np
 
 from npml_ros.collision.bullet import pybullet
+from npml_ros.sim.bullet import window_open
 from npml_ros.sim.world import World
 
 _TRAIL = 100
@@ -28,6 +29,7 @@ class Window:
             path.tolist(), [[0, 0, 0]] * len(path), 2, physicsClientId=self._client
         )
 
+    @window_open()
     def draw(self) -> None:
         """Extend the trail."""
         self._trail.append(self._arm.marker_pose()[0].tolist())

@@ -8,6 +8,7 @@ import numpy as np
 from npml_ros.arrays import Array
 from npml_ros.control.paths import ToolPath
 from npml_ros.sim.arm import SimulatedArm, random_direction
+from npml_ros.sim.bullet import window_open
 from npml_ros.sim.robots import load_robot
 from npml_ros.sim.scenario import Scenario
 from npml_ros.sim.sensor import FRAME, Sensor
@@ -48,12 +49,13 @@ class World:
 
     def step(self, now: float) -> None:
         """Advance to `now`."""
-        self.arm.step(self.controller.setpoint(now))
+        with window_open():
+            self.arm.step(self.controller.setpoint(now))
+            position, rotation = self.arm.marker_pose()
         if self.first_motion == math.inf and np.abs(self.arm.q - self.robot.start).max() > 1e-6:
             self.first_motion = now
         if self._bump is not None and now >= self.first_motion + self.scenario.bump_at:
             self.arm.marker, self._bump = self._bump, None
-        position, rotation = self.arm.marker_pose()
         self.truth, self.reading = (
             self.sensor.in_frame(position),
             self.sensor.measure(position, rotation),
