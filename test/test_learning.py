@@ -11,6 +11,7 @@ from npml_ros import ArmModel
 from npml_ros.control.learner import Learner
 from npml_ros.control.model_store import ModelStore
 from npml_ros.control.paths import ToolPath
+from npml_ros.control.settings import ArmSettings
 from npml_ros.control.tracker import State
 from npml_ros.errors import InputError, RefusedError
 from npml_ros.sim.lockstep import Lockstep
@@ -203,6 +204,12 @@ def test_a_moved_sensor_stops_the_arm_and_exploring_relearns_it():
         assert (
             np.linalg.norm(loop.tracker.model.predict(loop.world.arm.q) - loop.world.truth) < 1e-3
         )
+
+
+def test_a_saved_model_serves_the_same_joints_in_another_order(saved):
+    learner = Learner(ArmSettings(joints=WAM.names[::-1]), saved)
+    q = WAM.start + 0.1
+    np.testing.assert_allclose(learner.update(0.0).predict(q[::-1]), saved.predict(q), atol=1e-9)
 
 
 def test_a_saved_model_for_other_joints_is_refused(saved):

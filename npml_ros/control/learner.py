@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from npml_ros.control.bootstrap import LATENCY_STD, first_estimate, is_exciting
-from npml_ros.control.memory import Memory, errors_of, imagined_evidence
+from npml_ros.control.memory import Memory, imagined_evidence
 from npml_ros.control.pairing import Pairing
 from npml_ros.control.refitting import YOUNG_SECONDS, Refitter, Work
 from npml_ros.control.screening import Screen
@@ -21,12 +21,14 @@ from npml_ros.kinematics.backlash import PLAY
 from npml_ros.kinematics.chain import Kind
 from npml_ros.kinematics.chain_fit import Terms
 from npml_ros.kinematics.model import ArmModel
+from npml_ros.kinematics.reshaping import position_only, with_joint_order
 from npml_ros.kinematics.residual import (
     Estimate,
     conditioned,
     geometry_covariance,
 )
 from npml_ros.kinematics.samples import Samples
+from npml_ros.kinematics.training import errors_of
 
 PERIOD = 0.05
 """s between calls of `Learner.update`."""
@@ -55,7 +57,14 @@ class Learner:
     def __init__(
         self, settings: ArmSettings, saved: ArmModel | None = None, *, seed: int = 0
     ) -> None:
-        self.settings, orientation = settings, _learns_orientation(settings, saved)
+        saved = saved and _suited(saved, settings)
+        orientation = settings.use_orientation if saved is None else saved.has_orientation
+        if orientation and settings.tool_topic and settings.tool_type == "point":
+            raise InputError(
+                "A point sensor gives no orientation. Use a pose, or a model_file that was fitted "
+                "with --urdf, which can hold the tool's orientation."
+            )
+        self.settings = settings
         self.pairing = Pairing(settings.joints, with_orientation=orientation)
         self.screen = Screen()
         self.model: ArmModel | None = None
@@ -218,17 +227,16 @@ class Learner:
         )
 
 
-def _learns_orientation(settings: ArmSettings, saved: ArmModel | None) -> bool:
-    """Whether the sensor's orientation is read. Raises if the settings and `saved` do not agree."""
-    if saved is not None and saved.joint_names != settings.joints:
+def _suited(saved: ArmModel, settings: ArmSettings) -> ArmModel:
+    """The saved model in the settings' order of joints, with orientation only if that is read."""
+    if sorted(saved.joint_names) != sorted(settings.joints):
         raise InputError(
             f"The saved model is for the joints {', '.join(saved.joint_names)}, but joints is "
             f"{', '.join(settings.joints)}. Name another model_file, or fit it with these names."
         )
-    orientation = settings.use_orientation if saved is None else saved.has_orientation
-    if orientation and settings.tool_topic and settings.tool_type == "point":
-        raise InputError(
-            "A point sensor gives no orientation. Use a pose, or a model_file that was fitted to "
-            "positions with --urdf, which can hold the tool's orientation."
-        )
-    return orientation and bool(settings.tool_topic)
+    saved = with_joint_order(saved, np.array([saved.joint_names.index(j) for j in settings.joints]))
+    return (
+        saved
+        if settings.use_orientation and settings.tool_type != "point"
+        else position_only(saved)
+    )

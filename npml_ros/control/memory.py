@@ -10,6 +10,7 @@ from npml_ros.arrays import Array, Indices
 from npml_ros.compiled import compiled
 from npml_ros.kinematics.model import ArmModel
 from npml_ros.kinematics.samples import Samples
+from npml_ros.kinematics.training import errors_of
 
 CAPACITY = 800
 _FIRST_RADIUS = 0.02
@@ -21,11 +22,6 @@ _MOST_COUNT = 200.0
 def predicted(model: ArmModel, samples: Samples) -> tuple[Array, Array]:
     """The model's positions (n, 3) and rotations (n, 3, 3) for these samples."""
     return model.predict_pose(samples.joints_when_measured(model.latency), samples.direction)
-
-
-def errors_of(model: ArmModel, samples: Samples) -> Array:
-    """Measured less predicted, (n, 3 or 6) in m."""
-    return samples.errors(*predicted(model, samples), model.lever)
 
 
 def imagined_evidence(model: ArmModel, rng: np.random.Generator) -> Samples:

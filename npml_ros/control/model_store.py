@@ -13,11 +13,15 @@ _SAVE_SECONDS = 5.0
 
 
 class ModelStore:
-    """One that is given up, or was fitted offline, is kept beside its successor as `NAME.1.npz`."""
+    """A model that its successor does not simply improve is kept, as `NAME.1.npz` and so on.
+
+    That is one that was given up, one fitted offline, and one whose orientation is being dropped.
+    """
 
     def __init__(self, settings: ArmSettings) -> None:
         self._file = Path(settings.model_file).expanduser() if settings.model_file else None
-        self._load, self._fitted_offline = settings.load_model, False
+        self._load, self._keep_old = settings.load_model, False
+        self._orientation = settings.use_orientation and settings.tool_type != "point"
         self._saved_at, self._samples, self._restarts = -math.inf, 0, 0
 
     def load(self) -> ArmModel | None:
@@ -25,7 +29,9 @@ class ModelStore:
         if not (self._file and self._load and self._file.exists()):
             return None
         model = ArmModel.load(self._file)
-        self._fitted_offline = model.learned_until == 0
+        self._keep_old = model.learned_until == 0 or (
+            model.has_orientation and not self._orientation
+        )
         return model
 
     def save_if_due(self, now: float, learner: Learner) -> None:
@@ -43,9 +49,9 @@ class ModelStore:
             or not (model := learner.model_to_save())
         ):
             return
-        if (learner.restarts != self._restarts or self._fitted_offline) and file.exists():
+        if (learner.restarts != self._restarts or self._keep_old) and file.exists():
             names = (file.with_suffix(f".{number}{file.suffix}") for number in count(1))
             write_atomically(next(name for name in names if not name.exists()), file.read_bytes())
-        self._restarts, self._fitted_offline = learner.restarts, False
+        self._restarts, self._keep_old = learner.restarts, False
         model.save(file)
         self._samples = learner.samples

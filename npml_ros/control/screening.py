@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from npml_ros.arrays import Array
-from npml_ros.control.memory import errors_of
 from npml_ros.kinematics.model import ArmModel
 from npml_ros.kinematics.samples import Samples, robust_noise
+from npml_ros.kinematics.training import errors_of
 
 _GATE = 5.0
 _ERROR_SLOPE = 0.1

@@ -1,25 +1,20 @@
 """What a demo leaves behind."""
 
-import csv
-import io
 import json
 from pathlib import Path
 
 import numpy as np
 
 from npml_ros.files import write_atomically
+from npml_ros.recordings.writing import csv_text
 from npml_ros.sim.scenario import Scenario
 from npml_ros.sim.scoring import Run
 
 
 def _samples_csv(run: Run) -> bytes:
     """What a lab would have logged: the encoders and the sensor, late and noisy as it was."""
-    text = io.StringIO()
-    # A spreadsheet would run a name that starts like a formula.
-    names = [f"'{name}" if name[:1] in "=+-@" else name for name in run.joint_names]
-    csv.writer(text, lineterminator="\n").writerow(["time", *names, "x", "y", "z"])
-    np.savetxt(text, np.column_stack((run.times, run.q, run.reading)), fmt="%.7f", delimiter=",")
-    return text.getvalue().encode()
+    rows = np.column_stack((run.times, run.q, run.reading))
+    return csv_text(["time", *run.joint_names, "x", "y", "z"], rows).encode()
 
 
 def finish_run(run: Run, scenario: Scenario, how: str, out: Path | None) -> None:
