@@ -139,6 +139,17 @@ def test_no_noise_gives_the_plain_fit(correction):
     np.testing.assert_allclose(correction(GPRegressor(), 0.0).fit(x, y).predict(x), plain)
 
 
+@pytest.mark.parametrize("correction", [HessianCorrected, Simex])
+def test_a_correction_that_is_all_scatter_is_held_back(correction):
+    rng = np.random.default_rng(0)
+    x, y = rng.uniform(-3, 3, (200, 1)), rng.normal(size=200)
+    wiggly = GPRegressor(Kernel(1.0, [0.3]), noise=1.0, optimize=False)
+    seed = {"random_state": 0} if correction is Simex else {}
+    held, whole = (correction(wiggly, 0.3, shrink=on, **seed).fit(x, y) for on in (True, False))
+    assert held.share_ < 0.5 and whole.share_ == 1
+    assert held.predict(x).std() < 0.8 * whole.predict(x).std()
+
+
 def test_parallel_simex_gives_the_same_result():
     x, y = waves(60, 1)
     one, two = (

@@ -7,17 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
-from npml_ros.arrays import Array
+from npml_ros.arrays import Array, Indices
 from npml_ros.errors import InputError
 from npml_ros.gp.differences import axis_derivatives
 from npml_ros.gp.input_density import InputDensity
-from npml_ros.gp.noise_correction import NoiseCorrection
+from npml_ros.gp.noise_correction import NoiseCorrection, best_share, like, probes
 from npml_ros.gp.regressor import GPRegressor
 from npml_ros.gp.validation import Rows, query_data
 
 _STEP = 0.5
 """Of the noise. Steps this long also see the bend of a network of many straight pieces."""
-_PROBE_ROWS = 200
 
 
 class HessianCorrected(NoiseCorrection):
@@ -31,46 +30,66 @@ class HessianCorrected(NoiseCorrection):
         input_std: The noise's standard deviation: one value, or one for each input.
         density: False leaves the third term out. That is right when the recorded inputs are
             set points, and the true ones scatter about them (Berkson noise).
+        shrink: Apply only the share of the correction that stands out from the fit's own scatter,
+            as measured by four fits to half of the rows. False applies all of it.
 
     Attributes:
         regressor_: g, the fit without correction.
+        share_: Of the correction that is applied, from 0 to 1.
     """
 
-    def __init__(self, regressor: Any, input_std: ArrayLike, *, density: bool = True) -> None:
+    def __init__(
+        self, regressor: Any, input_std: ArrayLike, *, density: bool = True, shrink: bool = True
+    ) -> None:
         self.regressor = regressor
         self.input_std = input_std
         self.density = density
+        self.shrink = shrink
 
     def fit(self, X: Rows, y: ArrayLike) -> Self:
         """Learn from noisy inputs (n, inputs) and their outputs."""
         X, y = self._training_data(X, y)
         self.regressor_ = clone(self.regressor).fit(self._named(X), y)
         self.density_ = InputDensity(X, self.input_std_) if self.density else None
+        some = probes(X)
         if not isinstance(self.regressor_, GPRegressor):
-            self._require_smooth(X[:: max(1, len(X) // _PROBE_ROWS)], y)
+            self._require_smooth(some, y)
+
+        def refit(rows: Indices) -> tuple[Array, Array]:
+            half = like(self.regressor_).fit(self._named(X[rows]), y[rows])
+            return self._predictions(half, some), self._change(half, some)
+
+        change = self._change(self.regressor_, some)
+        self.share_ = best_share(change, refit, len(X)) if self.shrink else 1.0
         return self
 
     def predict(self, X: Rows) -> Array:
         """The clean function at `X`."""
         X = query_data(self, X, dtype=np.float64)
-        slopes, curvatures = self._derivatives(X, _STEP)
+        change = self._change(self.regressor_, X)
+        return self._predictions(self.regressor_, X) + self.share_ * change
+
+    def _change(self, regressor: Any, x: Array) -> Array:
+        slopes, curvatures = self._derivatives(regressor, x, _STEP)
         bias = self._blur(curvatures)
         if self.density_ is not None:
-            bias += np.einsum("nj...,nj->n...", slopes, self.density_.shift(X))
-        return self._predictions(self.regressor_, X) - bias
+            bias += np.einsum("nj...,nj->n...", slopes, self.density_.shift(x))
+        return -bias
 
-    def _derivatives(self, x: Array, step: float) -> tuple[Array, Array]:
-        if isinstance(self.regressor_, GPRegressor):
-            return self.regressor_.derivatives(self._named(x))
-        predict = partial(self._predictions, self.regressor_)
-        return axis_derivatives(predict, x, step * self.input_std_)
+    def _derivatives(self, regressor: Any, x: Array, step: float) -> tuple[Array, Array]:
+        if isinstance(regressor, GPRegressor):
+            return regressor.derivatives(self._named(x))
+        return axis_derivatives(partial(self._predictions, regressor), x, step * self.input_std_)
 
     def _blur(self, curvatures: Array) -> Array:
         return 0.5 * np.einsum("nj...,j->n...", curvatures, self.input_std_**2)
 
     def _require_smooth(self, x: Array, y: Array) -> None:
         """At a jump, halving the step multiplies the second difference by four."""
-        coarse, fine = (self._blur(self._derivatives(x, step)[1]) for step in (_STEP, _STEP / 2))
+        coarse, fine = (
+            self._blur(self._derivatives(self.regressor_, x, step)[1])
+            for step in (_STEP, _STEP / 2)
+        )
         change, size = (np.sqrt(np.mean(values**2)) for values in (fine - coarse, coarse))
         if change > size and change > 1e-3 * y.std() + 1e-9 * np.abs(y).max():
             raise InputError(

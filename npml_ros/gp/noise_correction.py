@@ -1,16 +1,54 @@
 """What the two corrections for input noise share."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, RegressorMixin
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, RegressorMixin, clone
 from sklearn.utils import Tags, get_tags
 
-from npml_ros.arrays import Array
+from npml_ros.arrays import Array, Indices
 from npml_ros.errors import InputError
 from npml_ros.gp.input_density import noise_per_column
+from npml_ros.gp.regressor import GPRegressor
 from npml_ros.gp.validation import Rows, training_data
+
+_SPLITS = 2
+_FEWEST_ROWS = 20
+_PROBE_ROWS = 300
+
+
+def probes(x: Array) -> Array:
+    """A few of the rows, at which to examine a fit."""
+    return x[:: max(1, len(x) // _PROBE_ROWS)]
+
+
+def like(fitted: Any) -> Any:
+    """An unfitted copy. That of a GP keeps the hyper-parameters found, which saves the search."""
+    if isinstance(fitted, GPRegressor):
+        return clone(fitted).set_params(kernel=fitted.kernel_, noise=fitted.noise_, optimize=False)
+    return clone(fitted)
+
+
+def best_share(change: Array, refit: Callable[[Indices], tuple[Array, Array]], rows: int) -> float:
+    """The share t of a correction d that minimises the squared error of g + t·d.
+
+    A correction removes bias but sharpens the fit's own scatter. If g + d is unbiased, then
+    t = 1 - cov(g + d, d) / |d|². Fits to two halves of the rows differ by twice that scatter.
+
+    Args:
+        change: d at the probes, from all the rows.
+        refit: From some rows' indices to g and d at the probes.
+    """
+    if rows < _FEWEST_ROWS or not change.any():
+        return 1.0
+    rng, covariance = np.random.default_rng(0), 0.0
+    for _ in range(_SPLITS):
+        one, other = (refit(half) for half in np.array_split(rng.permutation(rows), 2))
+        plain_scatter, change_scatter = np.subtract(one, other) / 2
+        covariance += np.vdot(plain_scatter + change_scatter, change_scatter) / _SPLITS
+    return float(np.clip(1 - covariance / np.vdot(change, change), 0.0, 1.0))
 
 
 class NoiseCorrection(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
@@ -22,7 +60,8 @@ class NoiseCorrection(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
     def _training_data(self, X: Rows, y: ArrayLike) -> tuple[Array, Array]:
         if not (hasattr(self.regressor, "fit") and hasattr(self.regressor, "predict")):
             raise InputError(f"regressor must be a scikit-learn regressor, not {self.regressor!r}.")
-        several = get_tags(self).target_tags.multi_output
+        # Wrappers often take several outputs without declaring it, so the regressor decides.
+        several = get_tags(self).target_tags.multi_output or np.asarray(y).shape[1:] > (1,)
         X, y = training_data(self, X, y, dtype=np.float64, multi_output=several, y_numeric=True)
         self.input_std_ = noise_per_column(self.input_std, "input_std", X.shape[1])
         return X, np.asarray(y, np.float64)
@@ -41,7 +80,5 @@ class NoiseCorrection(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        # A pipeline does not declare this, so its last step is asked.
-        last = self.regressor[-1] if hasattr(self.regressor, "steps") else self.regressor
-        tags.target_tags.multi_output = get_tags(last).target_tags.multi_output
+        tags.target_tags.multi_output = get_tags(self.regressor).target_tags.multi_output
         return tags
