@@ -15,8 +15,8 @@ from npml_ros.hashing.hasher import Hasher
 from npml_ros.semi_supervised import UNLABELLED, LabelPropagation, LaplacianRLS
 from npml_ros.semi_supervised.labels import partly_labelled
 
-_CLASS_SHARE = 0.5
-"""Of the code, by default. One copy of a short codeword is drowned by a long hash."""
+_CLASS_SHARE = 0.75
+"""Of a given length. One copy of a short codeword is drowned by a long hash."""
 
 
 class AugmentedHashing(MetaEstimatorMixin, Hasher):
@@ -31,10 +31,11 @@ class AugmentedHashing(MetaEstimatorMixin, Hasher):
         code: "one_vs_rest", "two_vs_rest" or "laplacian".
         similarity: For "laplacian": "centroid", "cosine", "neighbours" or a (classes, classes)
             matrix in sorted order.
-        n_code_bits: For "laplacian": its length, by default classes - 1.
-        n_copies: Of the codeword. By default as many as fit in half of the bits, and at least one.
+        n_code_bits: For "laplacian": its length, by default classes - 1 or all of `n_bits`.
+        n_copies: Of the codeword. By default as many as fit in three quarters of `n_bits` or,
+            without it, enough to match the base's length.
         classifier: Takes -1 as unlabelled. By default a `LaplacianRLS`.
-        decode: Replace the predicted bits by the nearest codeword, which corrects errors.
+        decode: Replace the predicted bits by the likeliest codeword, which corrects errors.
 
     Attributes:
         codebook_: (classes, code bits).
@@ -73,14 +74,14 @@ class AugmentedHashing(MetaEstimatorMixin, Hasher):
         self.codebook_ = self._codebook(X, indices)
         self.min_distance_ = codes.minimum_distance(self.codebook_)
         length = self.codebook_.shape[1]
-        room = self.base.n_bits if self.n_bits is None else _CLASS_SHARE * self.n_bits
+        room = self.base.n_bits + length - 1 if self.n_bits is None else _CLASS_SHARE * self.n_bits
         self.n_copies_ = self.n_copies or max(1, int(room // length))
         class_bits = self.n_copies_ * length
         self._n_features_out = self.n_bits or self.base.n_bits + class_bits
         if class_bits > self._n_features_out:
             raise InputError(
                 f"The class code alone takes {class_bits} bits, and n_bits is {self.n_bits}. "
-                'Raise it, or use code="laplacian" with fewer n_code_bits.'
+                'Raise it, or use code="laplacian", which can be shorter.'
             )
         rest = self._n_features_out - class_bits
         self.base_ = clone(self.base).set_params(n_bits=rest).fit(X) if rest else None
@@ -101,20 +102,19 @@ class AugmentedHashing(MetaEstimatorMixin, Hasher):
             similarity = codes.class_similarity(self.similarity, x[labelled], indices[labelled])
         else:
             similarity = checked(self.similarity, "similarity", count, count)
-        return codes.laplacian(similarity, self.n_code_bits)
-
-    def _column_scores(self, x: Rows, signs: Array) -> Array:
-        """(n, code bits), positive where the bit is set."""
-        if not self.by_class_:
-            return np.column_stack([_memberships(one, x) @ (-1, 1) for one in self.classifiers_])
-        return _memberships(self.classifiers_[0], x) @ signs
+        return codes.laplacian(similarity, self.n_code_bits or min(count - 1, self.n_bits or count))
 
     def _bits(self, x: Rows) -> Mask:
         signs = np.where(self.codebook_, 1.0, -1.0)
-        scores = self._column_scores(x, signs)
-        word = self.codebook_[(scores @ signs.T).argmax(axis=1)] if self.decode else scores > 0
+        if self.by_class_:
+            classes = _memberships(self.classifiers_[0], x)
+            columns = classes @ signs
+        else:
+            columns = np.column_stack([_memberships(one, x) @ (-1, 1) for one in self.classifiers_])
+            classes = columns @ signs.T
+        word = self.codebook_[classes.argmax(axis=1)] if self.decode else columns > 0
         # A row that the classifier knows nothing about belongs to no class.
-        word &= np.ptp(scores @ signs.T, axis=1, keepdims=True) > 1e-12
+        word &= np.ptp(classes, axis=1, keepdims=True) > 0
         first = [] if self.base_ is None else [np.asarray(self.base_.transform(x))]
         return np.hstack([*first, *[word] * self.n_copies_])
 

@@ -14,7 +14,6 @@ from npml_ros.semi_supervised.graph import neighbour_graph, unreached
 from npml_ros.semi_supervised.kernel_classifier import KernelClassifier
 from npml_ros.semi_supervised.labels import UNLABELLED, partly_labelled
 
-_SHARPNESS = 8.0
 _JITTER = 1e-12
 
 
@@ -26,7 +25,7 @@ class LaplacianRLS(KernelClassifier):
 
     Args:
         kernel: "rbf", "linear", a `gp.Kernel`, or any function of two sets of rows.
-        gamma: Of "rbf". By default 8 over the mean squared distance between rows.
+        gamma: Of "rbf". By default max(2, 16 / features) over the rows' mean squared distance.
         ridge: γ_A.
         smoothness: γ_I. Zero gives kernel ridge on the labelled rows.
         n_basis: With more rows than this, f is expanded on this many, the labelled ones first.
@@ -64,7 +63,9 @@ class LaplacianRLS(KernelClassifier):
         require_positive(smoothness=self.smoothness, or_zero=True)
         X, self.classes_, indices = partly_labelled(self, X, y, signs=True)
         labelled, signs = indices != UNLABELLED, self._signs(indices)
-        self.kernel_ = kernel_function(self.kernel, self.gamma, X, _SHARPNESS)
+        # In few columns the kernel must be narrow to bend with the data. In many, a narrow one
+        # leaves every row far from the basis.
+        self.kernel_ = kernel_function(self.kernel, self.gamma, X, max(2.0, 16 / X.shape[1]))
         graph = neighbour_graph(X, self.n_neighbors)
         self.unreached_ = unreached(graph, labelled, "Their class rests on the kernel alone.")
         penalty = sparse.diags(labelled + self.smoothness * graph.sum(axis=1))
