@@ -51,6 +51,9 @@ def _solve_along(
             add_least_motion(jacobian, change, freedom, DAMPING, step)
             for j in range(n):
                 trial[j] += min(max(step[j], -0.05), 0.05)
+        if misses[k - 1] > 0.005 and k % 16:  # a search that fails is a long one
+            misses[k] = misses[k - 1]
+            continue
         misses[k] = descend(model, poses[k], trial, level, bounds)
         # Past what the model can reach, carry on linearly: it may yet learn that the arm can.
         if misses[k] < _REACHED:
@@ -135,8 +138,8 @@ class Planner:
             motions.append(self._tool_motion(path.times, poses, start, noun, closed=closed))
         return motions
 
-    def check_next_target(self, pose: Array) -> None:
-        """The quick check for a target right beside one that was accepted."""
+    def check_target(self, pose: Array) -> None:
+        """Check a target itself, and not the way there. It is quick enough for a control step."""
         assert self.model is not None
         self.check_box(pose[None, :3], "target", self.model.predict(self.start))
         q = self.start.copy()

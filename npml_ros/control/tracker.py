@@ -191,9 +191,8 @@ class Tracker:
         planner, stamp = self.planner(), float(target.times[0])
         goal = planner.poses(target, "target")[0]
         pursuit = self.activity if isinstance(self.activity, Pursuit) else None
-        if pursuit and np.linalg.norm(goal - pursuit.goal) < 0.02:
-            planner.check_next_target(goal)
-        else:
+        planner.check_target(goal)
+        if not pursuit or np.linalg.norm(goal - pursuit.goal) > 0.02:
             planner.tool_path(target, noun="target")
         if pursuit:
             pursuit.retarget(now, stamp, goal)

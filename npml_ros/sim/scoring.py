@@ -8,6 +8,7 @@ import numpy as np
 
 from npml_ros.arrays import Array
 from npml_ros.control.history import History
+from npml_ros.control.paths import ToolPath
 from npml_ros.sim.world import RATE, World
 
 SCORED_SECONDS = 20.0
@@ -25,7 +26,7 @@ class Run:
         reference: NaN while the path was not being followed.
         nominal: Where the URDF puts the tool, given the sensor's true frame.
         to_base: (3, 3) and (3,), such that (x - translation) @ rotation is in the base's frame.
-        path_speed: The path's mean speed at its nominal pace, m/s.
+        path: One lap, at its nominal pace.
     """
 
     times: Array
@@ -36,7 +37,7 @@ class Run:
     nominal: Array
     to_base: tuple[Array, Array]
     joint_names: tuple[str, ...]
-    path_speed: float
+    path: ToolPath
 
     @cached_property
     def errors(self) -> Array:
@@ -58,6 +59,15 @@ class Run:
         """The RMS error between two times, m."""
         return _rms(self.errors[(self.times >= start) & (self.times < end)])
 
+    def _path_time(self) -> Array:
+        """For each row with a reference: how long the path, unslowed, takes to get that far."""
+        lap, travelled = (
+            _distances(self.path.positions),
+            _distances(self.reference[np.isfinite(self.errors)]),
+        )
+        laps, rest = np.divmod(travelled, lap[-1])
+        return np.asarray(laps * self.path.times[-1] + np.interp(rest, lap, self.path.times))
+
     def metrics(self) -> dict[str, float | None]:
         """The figures of `metrics.json`. None where the run was too short to have one."""
         followed = np.isfinite(self.errors)
@@ -68,18 +78,21 @@ class Run:
         )
         if scored.sum() > 1:
             settled = np.flatnonzero(np.append(True, ~(self.errors < 1e-3)))[-1]
-            travelled = np.linalg.norm(np.diff(self.reference[scored], axis=0), axis=1).sum()
             figures = {
                 "rms_error_mm": 1e3 * _rms(self.errors[scored]),
                 "max_error_mm": 1e3 * self.errors[scored].max(),
                 "seconds_to_1mm": np.append(self.times, math.nan)[settled],
                 "nominal_rms_error_mm": 1e3 * _rms(self.nominal_errors[scored]),
-                "pace": travelled / np.ptp(self.times[scored]) / self.path_speed,
+                "pace": np.ptp(self._path_time()[scored[followed]]) / np.ptp(self.times[scored]),
             }
         figures["seconds"] = self.times[-1:].sum()
         return {
             name: round(float(v), 4) if math.isfinite(v) else None for name, v in figures.items()
         }
+
+
+def _distances(positions: Array) -> Array:
+    return np.append(0.0, np.cumsum(np.linalg.norm(np.diff(positions, axis=0), axis=1)))
 
 
 def _rms(values: Array) -> float:
@@ -123,8 +136,7 @@ class Recorder:
                 times[times <= self._references.newest],
                 values[times <= self._references.newest],
             )
-        q, path = values[:, 6:], world.path
-        length = np.linalg.norm(np.diff(path.positions, axis=0), axis=1).sum()
+        q = values[:, 6:]
         return Run(
             *(
                 times - world.first_motion,
@@ -136,7 +148,7 @@ class Recorder:
             world.sensor.in_frame(world.robot.chain.poses(q).position),
             (world.sensor.rotation, world.sensor.translation),
             world.robot.names,
-            float(length / path.times[-1]),
+            world.path,
         )
 
     def _reference_at(self, times: Array) -> Array:
