@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 from npml_ros.collision.bullet import pybullet
 from npml_ros.errors import NpmlError
@@ -63,3 +64,10 @@ def test_the_motors_are_limited_by_their_effort():
     world.arm.step(world.robot.start + np.eye(7)[0])
     acceleration = (world.arm.q - world.robot.start)[0] * RATE**2
     assert 10 < acceleration < 100  # a servo with no limit would give 5,700
+
+
+def test_the_sensors_quaternion_is_the_markers_rotation():
+    world = World(Scenario(sensor_noise=0, sensor_latency=0, seed=4))
+    world.step(0.1)
+    seen = Rotation.from_quat(world.sensor.quaternion()).as_matrix()
+    np.testing.assert_allclose(seen, world.sensor.rotation @ world.arm.marker_pose()[1], atol=1e-9)

@@ -14,6 +14,7 @@ from npml_ros.kinematics.chain import Chain
 from npml_ros.kinematics.chain_fit import Terms
 from npml_ros.kinematics.chain_search import search_chains
 from npml_ros.kinematics.model import ArmModel
+from npml_ros.kinematics.quaternions import quaternion_from
 from npml_ros.kinematics.residual import prior_kernel
 from npml_ros.kinematics.samples import Samples
 
@@ -55,6 +56,7 @@ def warm_up_tracker() -> None:
             tracker.go_to(now, target)
         tracker.step(now)
         tracker.reference(now)
+    quaternion_from(tracker.drive.reference, 3)
 
 
 def warm_up_learner() -> None:

@@ -18,7 +18,7 @@ class _NeverReady(ReentrantCallbackGroup):  # type: ignore[misc]
 
 
 class Inbox:
-    """Stands in for a node in `subscribe_to_arm`.
+    """Stands in for a node where subscriptions are made.
 
     Waking the executor for each message costs several times more than reading it. And a message
     that waited in the queue must count from its arrival, or the wait looks like a clock offset.
@@ -29,7 +29,7 @@ class Inbox:
         self._subscriptions: list[Any] = []
 
     def create_subscription(
-        self, kind: Any, topic: str, callback: Callable[[Any], None], qos: QoSProfile
+        self, kind: Any, topic: str, callback: Callable[[Any], None], qos: QoSProfile | int
     ) -> None:
         """As a node's, but the callback runs only in `deliver`."""
         self._subscriptions.append(

@@ -16,6 +16,7 @@ from rclpy.signals import SignalHandlerOptions
 from threadpoolctl import threadpool_limits
 
 from npml_ros.errors import NpmlError
+from npml_ros.nodes.spinner import Spinner
 from npml_ros.settings import Settings
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
@@ -65,8 +66,11 @@ class NpmlNode(Node):  # type: ignore[misc]
         """Finish up before the process ends. Messages still flow while `spin_once` is called."""
 
 
-def run_node(make: Callable[[], NpmlNode]) -> None:
-    """A node's `main`. Once the node is up, a signal makes it wind down and exit cleanly."""
+def run_node(make: Callable[[], NpmlNode], *, fast: bool = False) -> None:
+    """A node's `main`. Once the node is up, a signal makes it wind down and exit cleanly.
+
+    A `fast` node is spun by a `Spinner`.
+    """
     status = 1
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     # rclpy's own handlers shut the context down at once, when we may still have an arm to brake.
@@ -78,12 +82,13 @@ def run_node(make: Callable[[], NpmlNode]) -> None:
             signal.signal(number, lambda *_: setattr(node, "exit_status", node.exit_status or 0))
         executor = SingleThreadedExecutor()
         executor.add_node(node)
+        spinner = Spinner(node, executor) if fast else executor
         gc.freeze()  # a full collection over Numba's objects would pause the control loop
         try:
             while node.exit_status is None:
-                executor.spin_once(timeout_sec=0.1)
+                spinner.spin_once(timeout_sec=0.1)
         finally:
-            node.wind_down(lambda: executor.spin_once(timeout_sec=0.01))
+            node.wind_down(lambda: spinner.spin_once(timeout_sec=0.01))
         status = node.exit_status
         node.destroy_node()
     except NpmlError as error:

@@ -12,9 +12,11 @@ from geometry_msgs.msg import PoseStamped
 from nav_msgs.msg import Path
 from sensor_msgs.msg import JointState
 from std_msgs.msg import String
+from std_srvs.srv import SetBool
 from trajectory_msgs.msg import JointTrajectory
 
 from npml_ros.nodes import messages
+from npml_ros.nodes.inbox import Inbox
 from npml_ros.nodes.runtime import LATCHED, NpmlNode, run_node
 from npml_ros.reports.console import LiveLine
 from npml_ros.reports.results import finish_run
@@ -39,17 +41,22 @@ class SimulatorNode(NpmlNode):
         self._window = Window(world) if self._settings.gui else None
         self._state, self._reason = "starting", "the first run compiles for about a minute"
         self._joints, self._tool = JointState(name=list(world.robot.names)), PoseStamped()
-        self._tool.header.frame_id = FRAME
+        self._tool.header.frame_id, self._tool.header.stamp = FRAME, self._joints.header.stamp
         self._joint_states = self.create_publisher(JointState, "joint_states", 50)
         self._tool_poses = self.create_publisher(PoseStamped, "tool_pose", 50)
         self.create_publisher(Path, "routine", LATCHED).publish(messages.path_message(world.path))
         description = String(data=plain_urdf(world.robot.urdf, world.robot.path))
         self.create_publisher(String, "robot_description", LATCHED).publish(description)
-        self.create_subscription(JointTrajectory, "joint_trajectory", self._on_command, 1)
-        self.create_subscription(PoseStamped, "reference", self._on_reference, 200)
+        self._inbox = inbox = Inbox(self)
+        inbox.create_subscription(JointTrajectory, "joint_trajectory", self._on_command, 4)
+        inbox.create_subscription(PoseStamped, "reference", self._on_reference, 200)
+        self._enable = self.create_client(SetBool, "enable")
         self.create_subscription(DiagnosticStatus, "status", self._on_status, 1)
-        self._recorder.recent_error()  # compiles now, and not once the arm is moving
-        self.create_timer(1 / RATE, self._catch_up)
+        # These compile now, and not once the arm is moving.
+        world.step(self.now())
+        world.sensor.quaternion()
+        self._recorder.recent_error()
+        self.create_timer(1 / RATE, self._tick)
         self._time = self.now() - 0.2 / RATE
         self._shows = self.create_timer(0.1, self._show)
 
@@ -57,25 +64,30 @@ class SimulatorNode(NpmlNode):
         """Score the run, and write its results."""
         self._shows.cancel()
         self._line.close()
+        self._enable.call_async(SetBool.Request(data=False))  # or it would report our absence
         out = FilePath(self._settings.out) if self._settings.out else None
         with ThreadPoolExecutor(1) as worker:
             done = worker.submit(
                 finish_run, self._recorder.run(), self._settings, "over ROS 2", out
             )
-            while not done.done():  # the arm stays alive, so that the tracker sees no fault
+            while not done.done():
                 spin_once()
         self._world.arm.close()
         done.result()
 
-    def _catch_up(self) -> None:
-        world, now = self._world, self.now()
-        if not 0 <= now - self._time < _MOST_STEPS_BEHIND / RATE:
+    def _tick(self) -> None:
+        self._inbox.deliver()
+        self._catch_up(self.now())
+
+    def _catch_up(self, now: float) -> None:
+        world = self._world
+        if not -1.0 < now - self._time < _MOST_STEPS_BEHIND / RATE:
             self._time = now - 1 / RATE
         while self._time + 1 / RATE <= now:
             self._time += 1 / RATE
             world.step(self._time)
             self._recorder.record(self._time)
-            self._joints.header.stamp = self._tool.header.stamp = messages.time_of(self._time)
+            messages.set_seconds(self._joints.header.stamp, self._time)
             self._joints.position = array.array("d", world.arm.q.tobytes())
             messages.set_pose(self._tool.pose, world.reading, world.sensor.quaternion())
             self._joint_states.publish(self._joints)
@@ -84,8 +96,8 @@ class SimulatorNode(NpmlNode):
             self.exit_status = 0
 
     def _on_command(self, message: JointTrajectory) -> None:
-        now = self.now()
-        self._catch_up()  # the past belongs to the old command
+        now = max(self._inbox.now(), self._time)
+        self._catch_up(now)  # the past belongs to the old command
         if not self._world.controller.receive(now, *messages.waypoints_of(message)):
             self.get_logger().warning("Rejected a malformed trajectory.", throttle_duration_sec=1.0)
 
@@ -95,7 +107,7 @@ class SimulatorNode(NpmlNode):
 
     def _on_status(self, status: DiagnosticStatus) -> None:
         self._state, self._reason = status.message, messages.values_of(status).get("reason", "")
-        if self._state == "fault" and self._settings.duration:
+        if self._state == "fault" and self._settings.duration and self.exit_status is None:
             self.exit_status = 1
 
     def _show(self) -> None:
@@ -107,7 +119,7 @@ class SimulatorNode(NpmlNode):
 
 def main() -> None:
     """Run the node."""
-    run_node(SimulatorNode)
+    run_node(SimulatorNode, fast=True)
 
 
 if __name__ == "__main__":

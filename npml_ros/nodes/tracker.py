@@ -10,7 +10,6 @@ import rclpy
 from diagnostic_msgs.msg import DiagnosticStatus
 from geometry_msgs.msg import PoseStamped
 from nav_msgs.msg import Path
-from scipy.spatial.transform import Rotation
 from std_msgs.msg import UInt8MultiArray
 
 from npml_ros.arrays import Array
@@ -20,6 +19,7 @@ from npml_ros.control.status import tracker_status
 from npml_ros.control.tracker import State, Tracker
 from npml_ros.control.warm_up import warm_up_tracker
 from npml_ros.errors import NpmlError
+from npml_ros.kinematics.quaternions import quaternion_from
 from npml_ros.nodes import messages
 from npml_ros.nodes.description import Description
 from npml_ros.nodes.outputs import make_output
@@ -104,11 +104,7 @@ class TrackerNode(NpmlNode):
         if (command := tracker.step(now)) is not None:
             self._output.send(now, command)
         if (pose := tracker.reference(now)) is not None:
-            turn = (
-                Rotation.from_matrix(pose[3:].reshape(3, 3)).as_quat()
-                if self.settings.use_orientation
-                else None
-            )
+            turn = quaternion_from(pose, 3) if self.settings.use_orientation else None
             self._reference.header.frame_id = tracker.frame
             messages.set_seconds(self._reference.header.stamp, now)
             messages.set_pose(self._reference.pose, pose[:3], turn)
@@ -138,7 +134,7 @@ class TrackerNode(NpmlNode):
 def main() -> None:
     """Run the node."""
     sys.setswitchinterval(2e-4)  # the planning thread must hand back the interpreter promptly
-    run_node(TrackerNode)
+    run_node(TrackerNode, fast=True)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from npml_ros.arrays import Array
+from npml_ros.kinematics.quaternions import quaternion_from
+from npml_ros.kinematics.vectors import rotation_from, vector_at
 from npml_ros.sim.arm import random_direction
 from npml_ros.sim.scenario import Scenario
 
@@ -42,5 +44,5 @@ class Sensor:
     def quaternion(self) -> Array:
         """The orientation (x, y, z, w) that goes with the last `measure`."""
         error = self._rng.normal(0, _RADIANS_PER_METRE * self._scenario.sensor_noise, 3)
-        exact = Rotation.from_matrix(self.rotation @ self._seen[0][1])
-        return np.asarray((Rotation.from_rotvec(error) * exact).as_quat())
+        seen = np.array(rotation_from(vector_at(error, 0))) @ self.rotation @ self._seen[0][1]
+        return quaternion_from(seen.ravel(), 0)
