@@ -17,7 +17,7 @@ from npml_ros.transfer.notices import TransferWarning
 
 
 def planted(rng, draw):
-    """Two views, 7 and 5 wide, of three hidden causes. The halves share no row."""
+    """Two views, 7 and 5 wide, of three hidden causes."""
     hidden = draw((6000, 3))
     source, target = (hidden @ rng.normal(size=(3, width)) + width for width in (7, 5))
     return source, target
@@ -46,7 +46,7 @@ def test_rough_recovers_a_planted_map_from_skewed_records(seed):
     assert miss(alignment, source, target) < 0.15 and not alignment.ambiguous_
     aligned = alignment.transform(source[:3500])
     assert aligned.mean(axis=0) == pytest.approx(target[3500:].mean(axis=0))
-    assert np.cov(aligned.T) == pytest.approx(np.cov(target[3500:].T))
+    assert np.cov(aligned.T, bias=True) == pytest.approx(np.cov(target[3500:].T, bias=True))
 
 
 def test_rough_warns_on_symmetric_records_and_anchors_settle_them():
