@@ -69,6 +69,14 @@ def test_the_regressor_finds_fine_detail_whatever_the_units():
     assert np.abs(1e6 * model.predict(1e6 + 1e3 * x) - y).mean() < 0.05
 
 
+def test_an_input_that_half_the_rows_would_drop_is_kept():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-2, 2, (500, 6))
+    y = np.sin(2 * x).sum(axis=1) + x[:, 0] * x[:, -1] + rng.normal(0, 0.2, 500)
+    scales = GPRegressor().fit(x, y).kernel_.lengthscales
+    assert scales.max() < 2 * scales.min()
+
+
 def test_analytic_derivatives_match_differences():
     x, y = waves(80, 2)
     model = GPRegressor(periodic=[True, False]).fit(x, np.column_stack((y, 10 * x[:, 1] ** 2)))

@@ -22,8 +22,6 @@ MAX_ROWS = 20_000
 _FIRST_NOISE = 0.3
 _SHRINKAGES = (1.0, 0.3, 0.1, 0.03)
 """Of the inputs' spread: the length scales tried before the search."""
-_LONGEST = 10.0
-"""Times the spread. Beyond it the likelihood is too flat for more rows to bring an input back."""
 _PILOT_ROWS = 250
 _PILOT_SHARE = 4
 _ROWS_PER_CHUNK = 1024
@@ -106,7 +104,8 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         if len(x) >= 2 * len(some):
             pilot, pilot_noise = search(*best, x[some], y[some], tolerance=1e-4)
             if pilot_noise < 0.9:
-                scales = np.minimum(pilot.lengthscales, _LONGEST * first.lengthscales)
+                # An input that the share found useless would never come back from a long scale.
+                scales = np.minimum(pilot.lengthscales, first.lengthscales)
                 best = Kernel(pilot.amplitude, scales, first.periodic), pilot_noise
             else:
                 # The share looks like noise, but all the rows may resolve something finer.
