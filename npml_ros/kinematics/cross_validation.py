@@ -19,7 +19,7 @@ from npml_ros.kinematics.verdict import Assessment
 
 EVIDENCE_ROWS = 800
 _CHOOSING_ROWS, _FITTING_ROWS, _FITTING_CELLS = 1500, 20_000, 4000
-_ROUNDS = 3
+_ROUNDS, _TIE = 3, 0.995
 
 
 def _distances(chain: Chain, samples: Samples, latency: float) -> Array:
@@ -60,20 +60,24 @@ class CrossValidation:
 
     def run(self, tick: Callable[[float], None]) -> None:
         """Do the work, telling `tick` the share that is done."""
-        trainer, samples = self._trainer, self._samples
+        trainer, samples, tuned = self._trainer, self._samples, None
         for turn in range(_ROUNDS):
             start, length = 1 - 0.3**turn, 0.7 * 0.3**turn
             few = self._cells(_CHOOSING_ROWS)[0]
             alone = trainer.chain_alone(self._first, few)
             tick(start + 0.1 * length)
-            full = trainer.with_gp(alone, few, self._rng)
+            full = tuned = (
+                trainer.retuned(tuned, few) if tuned else trainer.with_gp(alone, few, self._rng)
+            )
             cells, folds = self._cells(_FITTING_CELLS if self._neighbours else _FITTING_ROWS)
             tick(start + 0.3 * length)
             by_chain = HeldOut.of(samples, self._fold_models(alone, cells, folds))
             tick(start + 0.4 * length)
             held_out = HeldOut.of(samples, self._fold_models(full, cells, folds))
             tick(start + 0.9 * length)
-            if by_chain.distances[self._kept].mean() < held_out.distances[self._kept].mean():
+            # In a tie the GP stays, since it also holds the doubt about poses further out.
+            without, with_gp = (d.distances[self._kept].mean() for d in (by_chain, held_out))
+            if without < _TIE * with_gp:
                 full, held_out = alone, by_chain
             self._model, self._chain = trainer.model(full, cells), trainer.model(alone, cells)
             self._errors = errors_of(self._model, samples)
@@ -83,7 +87,7 @@ class CrossValidation:
         kept = self._kept
         self._model = replace(self._model, caution=held_out.caution(kept))
         if full is alone:
-            self.notes.append("A GP did not lower the held-out error, so the model is the chain.")
+            self.notes.append("A GP raised the held-out error, so the model is the chain alone.")
         if len(cells) < kept.sum() and not self._neighbours:
             self.notes.append(f"{len(cells):,} rows, evenly spread, were fitted. All were scored.")
         distances = {} if is_bare(alone) else {"chain": by_chain.distances}

@@ -15,7 +15,7 @@ from npml_ros.kinematics.residual import Estimate, conditioned, tuned, with_refi
 from npml_ros.kinematics.samples import MIN_NOISE, Samples
 from npml_ros.kinematics.term_choice import with_chosen_terms
 
-_TUNING_ROWS = (300, 600, 1000)
+_TUNING_ROWS = (300, 500, 800)
 """For each turn. Few rows are quick, but only many show the residual's finer ripples."""
 _NEGLIGIBLE = 0.02
 """Of the noise: the amplitude of a GP that is not wanted."""
@@ -116,25 +116,39 @@ class Trainer:
         spread = float(np.sqrt((estimate.residuals(samples)[1] ** 2).mean())) + MIN_NOISE
         kernel = Kernel(spread, estimate.kernel.lengthscales, estimate.kernel.periodic)
         estimate = replace(estimate, kernel=kernel, noise=max(estimate.noise / 2, MIN_NOISE))
+        for rows in _TUNING_ROWS:
+            estimate = self.retuned(
+                estimate, samples, rows, rng if rows == _TUNING_ROWS[0] else None
+            )
+        return estimate
+
+    def retuned(
+        self,
+        estimate: Estimate,
+        samples: Samples,
+        rows: int = _TUNING_ROWS[-1],
+        rng: np.random.Generator | None = None,
+    ) -> Estimate:
+        """One such turn, tuning on so many rows. With `rng`, nearby minima are searched too."""
+        estimate = tuned(estimate, samples, rows=rows, iterations=12)
         # Tuning takes the chain as known, and so misses the noise that the chain has absorbed.
         unbiased = np.sqrt(len(samples) * samples.outputs / _freedom(estimate, samples))
-        for turn, rows in enumerate(_TUNING_ROWS):
-            estimate = tuned(estimate, samples, rows=rows, iterations=15)
-            estimate = replace(estimate, noise=estimate.noise * unbiased)
-            if is_bare(estimate):
-                continue
-            absorber = self._absorber(estimate, samples)
-            estimate = with_chosen_terms(estimate, samples, self.wraps, absorber)
-            fit = _descended(estimate, samples, absorber)
-            estimate = replace(estimate, chain=fit.chain, latency=fit.latency)
-            if turn == 0 and estimate.terms.geometry is None:
-                # Sag can make a wrong chain the better one for a search that has no GP.
-                some = samples.thinned(600 if samples.count.max() > 1 else 200)
-                other, _ = with_refined_chain(estimate, some, budget=100, rng=rng)
-                again = _descended(other, samples, absorber)
-                if again.cost < fit.cost - 1 and (again.chain.kinds == fit.chain.kinds).all():
-                    estimate = replace(estimate, chain=again.chain, latency=again.latency)
-        return estimate
+        estimate = replace(estimate, noise=estimate.noise * unbiased)
+        if is_bare(estimate):
+            return estimate
+        absorber = self._absorber(estimate, samples)
+        estimate = with_chosen_terms(estimate, samples, self.wraps, absorber)
+        fit = _descended(estimate, samples, absorber)
+        if rng is not None and estimate.terms.geometry is None:
+            # Sag can make a wrong chain the better one for a search that has no GP.
+            some = samples.thinned(600 if samples.count.max() > 1 else 200)
+            start = replace(estimate, chain=fit.chain, latency=fit.latency)
+            other = _descended(
+                with_refined_chain(start, some, budget=100, rng=rng)[0], samples, absorber
+            )
+            if other.cost < fit.cost - 1 and (other.chain.kinds == fit.chain.kinds).all():
+                fit = other
+        return replace(estimate, chain=fit.chain, latency=fit.latency)
 
     def model(self, estimate: Estimate, samples: Samples) -> ArmModel:
         """Fit the chain and the GP's weights to these rows, with the priors of `estimate`."""

@@ -75,7 +75,9 @@ def _coverage_figure(model: ArmModel, assessment: Assessment) -> Figure:
         counts, edges = np.histogram(np.round(scale * assessment.samples.q[:, i], 6), 24)
         axes.stairs(counts, edges, fill=True, color=BLUE)
         axes.set_xlabel(f"{name}, {unit}", parse_math=False)
-        axes.set_yticks([])
+        axes.set_yscale("log")
+        axes.set_ylim(0.5, 2 * counts.max())
+        axes.set_ylabel("rows" if i % columns == 0 else "")
     return figure
 
 
