@@ -96,7 +96,7 @@ def _headings(above: list[list[str]], filled: int) -> list[tuple[str, str]]:
     units: list[str] = []
     if len(rows) > 1:
         cells = [cell.strip("[]() ").lower() for cell in rows[-1]]
-        if 2 * sum(cell in KNOWN for cell in cells) > sum(map(bool, cells)):
+        if 2 * sum(cell in KNOWN or cell == "-" for cell in cells) > sum(map(bool, cells)):
             units, rows = [cell.strip("-") for cell in cells], rows[:-1]
     rows = [row for row in rows if sum(map(bool, row)) >= filled - 1]
     header = rows[-1] if rows else []
