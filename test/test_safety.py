@@ -168,6 +168,16 @@ def test_a_blocked_arm_is_a_fault_and_does_not_lunge_once_free(speed):
     np.testing.assert_allclose(rig.q, stuck, atol=1e-3)
 
 
+def test_a_blockage_does_not_pass_for_lag():
+    rig = Rig().enabled()
+    rig.tracker.follow(
+        rig.tracker.planner().joint_path(ROBOT.names, np.full(1, 3.0), ROBOT.start[None] + 1)
+    )
+    rig.run(1.0)
+    rig.blocked = True
+    assert 0.2 < rig.finish() <= 0.3  # 0.1 rad at a third of a radian a second
+
+
 def test_a_false_joint_state_is_a_fault_and_is_not_followed():
     rig = moving()
     rig.joint_message = lambda: (rig.now, ROBOT.names, np.zeros(7))

@@ -23,6 +23,7 @@ _SHARING = 0.02
 """s of a joint's own motion that weigh as much as the other joints' lag."""
 _ENOUGH_REST = 0.5 / _SLOW**2
 """Samples at rest tell the offset from the lag, but half a second of them will do."""
+_ESTABLISHED, _HINDERED = 0.3, 0.004
 _SPAN = 0.01
 _SETTLED = 2e-5
 _RECENT, _NEAR = 3.0, 0.02
@@ -49,6 +50,8 @@ def _observe(
         keep = 1 - min(1.0, weight * speed * speed / _MEMORY)
         if table[_WEIGHT, j] > _ENOUGH_REST:
             weight *= min(1.0, abs(speed) / _SLOW)
+        if table[_SPEED_SQUARED, j] > _ESTABLISHED and abs(gap - table[OFFSET, j]) > _HINDERED:
+            weight, keep = 0.0, 1.0  # something is in the way, which must not pass for lag
         behind = gap + lag * speed
         table[_WEIGHT, j] = keep * table[_WEIGHT, j] + weight
         table[_SPEED, j] = keep * table[_SPEED, j] + weight * speed

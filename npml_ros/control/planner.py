@@ -7,15 +7,14 @@ import numpy as np
 from scipy.spatial.transform import Rotation, Slerp
 
 from npml_ros.arrays import Array, Mask
-from npml_ros.compiled import compiled
 from npml_ros.control.curves import Curve, find_corners
+from npml_ros.control.joint_plans import LEAP, REACHED, check_reach, in_words, joints_along
 from npml_ros.control.motion import Motion
 from npml_ros.control.paths import ToolPath
 from npml_ros.control.settings import LOWER, SPEED, UPPER, ArmSettings
-from npml_ros.control.steering import DAMPING, POSTURE_LENGTH, freedoms, pose_change
 from npml_ros.errors import RefusedError
 from npml_ros.kinematics.model import ArmModel
-from npml_ros.kinematics.solver import ORIENTATION_WEIGHT, add_least_motion, descend, pose_error
+from npml_ros.kinematics.solver import ORIENTATION_WEIGHT, descend
 
 Obstruction = Callable[[Array], tuple[int, str] | None]
 """Given joint rows (n, joints): the first that collides and what with, or None."""
@@ -23,47 +22,6 @@ Obstruction = Callable[[Array], tuple[int, str] | None]
 MAX_KNOTS = 400_000
 _KNOT_SECONDS, _KNOT_METRES, _KNOT_RADIANS = 0.05, 0.004, 0.02
 _LIMIT_MARGIN = 0.002
-_REACHED = 5e-4
-_LEAP = 0.25
-"""rad between two knots: more means a singularity or another branch."""
-
-
-@compiled
-def _solve_along(
-    model: Array, limits: Array, bounds: Array, poses: Array, q: Array, misses: Array
-) -> None:
-    """Fill the rows of `q` after the first, as `steering` would move, and each row's miss in m."""
-    n, rows = q.shape[1], 3 if poses.shape[1] == 3 else 6
-    jacobian, trusted, change = np.empty((6, n)), np.empty((6, n)), np.empty(rows)
-    work = np.zeros((4, n))
-    step, freedom, level, trial = work[0], work[1], work[2], work[3]
-    misses[0] = pose_error(model, q[0], level, poses[0], change, trusted)
-    for k in range(1, len(poses)):
-        length = pose_change(poses[k - 1], poses[k], change)
-        freedoms(limits, q[k - 1], freedom)
-        for j in range(n):
-            step[j] = (q[0, j] - q[k - 1, j]) * length / POSTURE_LENGTH
-        add_least_motion(trusted, change, freedom, DAMPING, step)
-        for j in range(n):
-            q[k, j] = trial[j] = min(max(q[k - 1, j] + step[j], bounds[0, j]), bounds[1, j])
-        if pose_error(model, trial, level, poses[k], change, jacobian) > 1e-7:
-            step[:] = 0.0
-            add_least_motion(jacobian, change, freedom, DAMPING, step)
-            for j in range(n):
-                trial[j] += min(max(step[j], -0.05), 0.05)
-        if misses[k - 1] > 0.005 and k % 16:  # a search that fails is a long one
-            misses[k] = misses[k - 1]
-            continue
-        misses[k] = descend(model, poses[k], trial, level, bounds)
-        # Past what the model can reach, carry on linearly: it may yet learn that the arm can.
-        if misses[k] < _REACHED:
-            jacobian, trusted = trusted, jacobian
-            for j in range(n):
-                q[k, j] = trial[j]
-
-
-def _words(values: Array) -> str:
-    return "(" + ", ".join(f"{value:.3f}" for value in values[:3]) + ")"
 
 
 def _timed(times: Array, lengths: Array, noun: str) -> Array:
@@ -130,7 +88,7 @@ class Planner:
         self.check_box(poses[:, :3], noun, here[:3])
         motions, start = [], self.start
         ends = np.array([here, poses[0]])
-        if len(poses) == 1 or self._lengths(ends)[0] > _REACHED:
+        if len(poses) == 1 or self._lengths(ends)[0] > REACHED:
             way = noun if len(poses) == 1 else f"way to the {noun}'s start"
             motions.append(self._tool_motion(np.zeros(2), ends, start, way, closed=False))
             start = motions[0].joints(motions[0].joints.times[-1:])[0]
@@ -144,7 +102,7 @@ class Planner:
         self.check_box(pose[None, :3], "target", self.model.predict(self.start))
         q = self.start.copy()
         miss = descend(self.model.packed, pose, q, np.zeros_like(q), self._bounds(self.start))
-        self._check_reach(np.array([pose, pose]), np.array([q, q]), np.array([0.0, miss]), "target")
+        check_reach(self.model, pose[None], q[None], np.array([miss]), "target")
 
     def joint_path(self, names: Sequence[str], times: Array, q: Array) -> list[Motion]:
         """The same for joint waypoints (n, len(names)), in any order of columns."""
@@ -192,7 +150,7 @@ class Planner:
             outside := np.flatnonzero(((positions < lower) | (positions > upper)).any(axis=1))
         ).size:
             raise RefusedError(
-                f"the {noun} leaves the workspace box at {_words(positions[outside[0]])}"
+                f"the {noun} leaves the workspace box at {in_words(positions[outside[0]])}"
             )
 
     def _bounds(self, start: Array, margin: float = _LIMIT_MARGIN) -> Array:
@@ -239,40 +197,11 @@ class Planner:
         times = _timed(times, self._lengths(poses) / self.settings.tool_speed, noun)
         curve = self._pose_curve(times, poses, closed)
         knots, corners = self._knots(curve, _KNOT_METRES)
-        wanted = curve(knots)
-        q, misses = np.tile(start, (len(knots), 1)), np.empty(len(knots))
-        # In stretches, so that a path far out of reach is refused without solving all of it.
-        for end in (min(len(knots), 512), len(knots)):
-            _solve_along(
-                model.packed, limits, self._bounds(start), wanted[:end], q[:end], misses[:end]
-            )
-            self._check_reach(wanted[:end], q[:end], misses[:end], noun)
-            if end == len(knots):
-                break
+        q = joints_along(model, limits, self._bounds(start), start, curve(knots), noun)
         self._check_obstruction(q, noun)
         if closed:
-            if (
-                np.abs(q[-1] - q[0]).max() > 4 * _LEAP
-                or self._lengths(poses[[0, -1]])[0] > _REACHED
-            ):
+            if np.abs(q[-1] - q[0]).max() > 4 * LEAP or self._lengths(poses[[0, -1]])[0] > REACHED:
                 raise RefusedError(f"the {noun} does not end where it starts, so it cannot repeat")
             q -= np.outer(knots / knots[-1], q[-1] - q[0])
         joints = Curve.through(knots, q, corners, closed=closed)
         return Motion.within(limits, joints, curve, closed=closed)
-
-    def _check_reach(self, wanted: Array, q: Array, misses: Array, noun: str) -> None:
-        assert self.model is not None
-        missed = 1 + np.flatnonzero(~(misses[1:] < _REACHED))
-        if missed.size:
-            # A model is believed that it cannot reach only as far as it is sure of itself.
-            missed = missed[~(misses[missed] < 3 * self.model.deviation(q[missed]))]
-        if missed.size:
-            raise RefusedError(
-                f"the {noun} is unreachable within the joint limits "
-                f"from {_words(wanted[missed[0]])} on"
-            )
-        leaps = np.flatnonzero(np.abs(np.diff(q, axis=0)).max(axis=1) > _LEAP)
-        if leaps.size:
-            raise RefusedError(
-                f"the {noun} passes through a singularity at {_words(wanted[leaps[0]])}"
-            )
