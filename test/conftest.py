@@ -2,7 +2,18 @@
 
 import os
 
+import pytest
+
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 os.environ["ROS_STATIC_PEERS"] = ""
 os.environ["ROS_DOMAIN_ID"] = str(30 + os.getpid() % 40)
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that run in real time take turns on one worker, and the rest fill the other."""
+    sources = {path: path.read_text() for path in {item.path for item in items}}
+    for item in items:
+        if any(word in sources[item.path] for word in ("rclpy", "launch_ros")):
+            item.add_marker(pytest.mark.xdist_group("ros"))
