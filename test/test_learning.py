@@ -215,3 +215,19 @@ def test_a_saved_model_serves_the_same_joints_in_another_order(saved):
 def test_a_saved_model_for_other_joints_is_refused(saved):
     with pytest.raises(InputError, match="for the joints base_yaw_joint"):
         Learner(demo_settings(load_robot("sarcos")), saved)
+
+
+def test_the_learner_starts_from_a_model_fitted_offline_and_keeps_that_file(tmp_path):
+    scenario, rng = Scenario(seed=15), np.random.default_rng(0)
+    with Lockstep(scenario) as loop:
+        q = WAM.start + rng.uniform(-0.6, 0.6, (120, 7))
+        x = loop.world.sensor.in_frame(np.array([loop.world.arm.marker_pose(row)[0] for row in q]))
+    fitted = ArmModel.fit(q, x + rng.normal(0, 1e-4, x.shape), joint_names=WAM.names)
+    fitted.save(tmp_path / "arm.npz")
+    store = ModelStore(demo_settings(WAM, model_file=str(tmp_path / "arm.npz")))
+    loop, result = run(10.0, scenario, store.load())
+    assert result.path_began < 0.1 and result.rms(2) < 2.5e-4
+    store.save(loop.learner)
+    np.testing.assert_array_equal(ArmModel.load(tmp_path / "arm.1.npz").packed, fitted.packed)
+    updated = ArmModel.load(tmp_path / "arm.npz")
+    assert np.linalg.norm(updated.predict(q) - x, axis=1).mean() < 1e-3, "forgot the other poses"

@@ -60,6 +60,7 @@ class Twin(Lockstep):
         self.until(lambda: self.tracking._routine.path and not self.tracking._output.problem())
         self.until(lambda: self.tracking.tracker.watchdog.learner_heard == 0)
         self.tracking.tracker.watchdog.driver_problem = ""
+        self.routine.path = self.tracking._routine.path
         self.held, update, on_model = [], self.learner.update, self.tracker.on_model
         swap_in, self.tracking.tracker.on_model = self.tracking.tracker.on_model, self.held.append
 
@@ -74,6 +75,15 @@ class Twin(Lockstep):
 
         self.learner.update, self.tracker.on_model = update_both, deliver_both
         self.step_node, self.tracking._step = self.tracking._step, lambda now: None
+
+    @property
+    def now(self):
+        return self._now
+
+    @now.setter
+    def now(self, seconds):
+        """As a stamp carries it, so that both sides see the very same number."""
+        self._now = messages.seconds_of(messages.time_of(seconds))
 
     def until(self, condition):
         deadline = time.monotonic() + 60

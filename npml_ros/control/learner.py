@@ -36,6 +36,7 @@ _BOOTSTRAP_SECONDS, _BOOTSTRAP_ROWS = 15.0, 3000
 _MOVING = 0.005
 _SAVED_MODEL_TOLERANCE = 0.005
 _CHECK_SAMPLES = 15
+_SMALL_CHANGE = 0.002
 
 
 class Learner:
@@ -190,7 +191,8 @@ class Learner:
         if accepted is None:
             return
         if change:
-            self._memory.inherit(model, self._memory.recall(model))
+            # A small change is noticed late, so some of the old cells hold it already.
+            self._memory.inherit(model, self._memory.recall(model), min(change, _SMALL_CHANGE))
             self.changes += 1
             self.note = f"learning; the marker or the sensor moved by {1e3 * change:.1f} mm"
             self._refitter.begin(new_chain=self._refitter.age < YOUNG_SECONDS)

@@ -90,14 +90,15 @@ class Memory:
         self._cells: Samples | None = None
         self._new: list[Samples] = []
         self._inherited: tuple[ArmModel, Samples] | None = None
-        self._radius = _FIRST_RADIUS
+        self._radius, self._doubt = _FIRST_RADIUS, 0.0
 
     def add(self, samples: Samples) -> None:
         """Remember measurements."""
         self._new.append(samples)
 
-    def inherit(self, model: ArmModel, cells: Samples) -> None:
-        """Start afresh, with cells that `model` described until now."""
+    def inherit(self, model: ArmModel, cells: Samples, doubt: float = 0.0) -> None:
+        """Start afresh, with cells that `model` described until now, each to within `doubt` m."""
+        self._doubt = doubt
         self._inherited, self._cells, self._new = (model, cells.thinned(CAPACITY)), None, []
         self._radius = _FIRST_RADIUS
 
@@ -137,6 +138,7 @@ class Memory:
             rotation = (
                 Rotation.from_rotvec(change[6:]).as_matrix() @ old.rotation @ on_tool.as_matrix()
             )
-        count = noise**2 / (min(before.residual.noise, noise) ** 2 / old.count + (0.1 * size) ** 2)
+        own_variance = min(before.residual.noise, noise) ** 2 / old.count
+        count = noise**2 / (own_variance + max(0.1 * size, self._doubt) ** 2)
         position = old.position + _displacements(before, old, centre) @ change
         return replace(old, position=position, rotation=rotation, count=count)

@@ -24,7 +24,7 @@ TOLERANCE = 1e-5
 """m: a pose this near its target has reached it."""
 ORIENTATION_WEIGHT = 0.3
 """m per radian, when an orientation is asked for."""
-_LONGEST_STEP = 0.3
+LONGEST_STEP = 0.3
 """rad or m. Short steps keep the search on the branch that it starts on."""
 
 
@@ -110,11 +110,11 @@ def descend(model: Array, target: Array, q: Array, direction: Array, bounds: Arr
             for j in range(n):
                 if (q[j] <= bounds[0, j] and step[j] < 0) or (q[j] >= bounds[1, j] and step[j] > 0):
                     freedom[j], blocked = 0.0, True
-        longest = _LONGEST_STEP
+        longest = LONGEST_STEP
         for j in range(n):
             longest = max(longest, abs(step[j]))
         for j in range(n):
-            moved = q[j] + step[j] * _LONGEST_STEP / longest
+            moved = q[j] + step[j] * LONGEST_STEP / longest
             trial[j] = min(max(moved, bounds[0, j]), bounds[1, j])
         left = pose_error(model, trial, direction, target, errors[1 - now], jacobians[1 - now])
         if left < distance:

@@ -64,7 +64,8 @@ class Lockstep:
     def step(self) -> None:
         """Move the world, deliver its messages, and let the learner and the tracker answer."""
         self._steps += 1
-        self.now = now = self._steps / RATE
+        self.now = self._steps / RATE
+        now = self.now
         self.world.step(now)
         self.recorder.record(now)
         self.deliver_joints()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from npml_ros.arrays import Array, Mask
-from npml_ros.kinematics.solver import _LONGEST_STEP
+from npml_ros.kinematics.solver import LONGEST_STEP
 
 _SHORTEST_STEP = 1e-6
 """rad or m."""
@@ -42,7 +42,7 @@ def minimise(expand: Callable[[Array], Expansion], start: Array, limits: Array) 
         longest = np.abs(step).max()
         if not longest > _SHORTEST_STEP:
             break
-        trial = (q + step * min(1.0, _LONGEST_STEP / longest)).clip(lower, upper)
+        trial = (q + step * min(1.0, LONGEST_STEP / longest)).clip(lower, upper)
         there = expand(trial)
         if there.value < here.value:
             q, here, damping = trial, there, max(damping / 3, _LEAST_DAMPING)
