@@ -109,7 +109,7 @@ def tracking_demo(
     folder = str(prepare_folder(out).resolve()) if out else ""
     saving = {"model_file": f"{folder}/model.npz", "load_model": False} if out else {}
     # The URDF is for drawing alone: the learner and the tracker know only names and limits.
-    told = _DEMO_PATIENCE | saving | {"description_topic": ""}
+    told = _DEMO_PATIENCE | saving
     config = Config(demo_settings(load_robot(scenario.robot), **told), DEMO_NAMESPACE)
     arm = _arm_nodes(config, description_topic=_DESCRIPTION, publish_links=True)
     world = scenario.changed() | {"duration": float(duration), "out": folder}
