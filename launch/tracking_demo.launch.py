@@ -4,10 +4,10 @@ from npml_ros.nodes.launching import description
 
 
 def _graph(robot, seed, gui, **options):
-    from npml_ros.nodes.graph import tracking_demo
+    from npml_ros.nodes.graph import demo_graph
     from npml_ros.sim.scenario import Scenario
 
-    return tracking_demo(Scenario(robot=robot, seed=seed, gui=gui), **options)
+    return demo_graph(Scenario(robot=robot, seed=seed, gui=gui), **options)
 
 
 def generate_launch_description():

@@ -18,7 +18,7 @@ from ros_peer import ros_peer
 from npml_ros.control.settings import ArmSettings
 from npml_ros.errors import NpmlError
 from npml_ros.nodes.config import Config
-from npml_ros.nodes.graph import real_arm, tracking_demo
+from npml_ros.nodes.graph import demo_graph, real_arm
 from npml_ros.sim.scenario import Scenario
 
 ROOT = Path(__file__).parent.parent
@@ -59,7 +59,7 @@ def test_the_tf_bridge_runs_only_when_it_is_asked_for():
 def test_a_missing_rviz_is_an_error_before_anything_starts(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(NpmlError, match="apt install"):
-        tracking_demo(Scenario(), rviz=True)
+        demo_graph(Scenario(), rviz=True)
 
 
 @pytest.fixture(scope="module")

@@ -4,11 +4,14 @@ import math
 import time
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from npml_ros.errors import InputError, NpmlError
+
+if TYPE_CHECKING:
+    from npml_ros.sim.scenario import Scenario
 
 app = typer.Typer()
 
@@ -25,7 +28,9 @@ Which = Annotated[Demo, typer.Argument(help="Which demo.")]
 Robot = Annotated[str, typer.Option(help="wam, sarcos or a URDF file.")]
 Duration = Annotated[
     float | None,
-    typer.Option(help="Seconds of arm time from the first motion.", show_default="three laps"),
+    typer.Option(
+        help="Seconds of arm time from the first motion.", show_default="enough to show the result"
+    ),
 ]
 Out = Annotated[
     Path, typer.Option(help="Folder for report.html, model.npz, samples.csv and metrics.json.")
@@ -35,14 +40,18 @@ Gui = Annotated[bool, typer.Option("--gui", help="Watch in a PyBullet window.")]
 _RESULTS = Path("npml_results")
 
 
-def _seconds(duration: float | None) -> float:
-    from npml_ros.sim.standard import DEMO_SECONDS
+def _prepared(which: Demo, duration: float | None, **settings: Any) -> tuple["Scenario", float]:
+    """The scenario, with its own default for each setting that is None, and its arm time."""
+    from npml_ros.demos import demo_of
+    from npml_ros.sim.scenario import Scenario
 
     if duration is not None and not 0 < duration <= MAX_DURATION:
         raise InputError(
             f"--duration must be above 0 and at most {MAX_DURATION}, not {duration:g}."
         )
-    return duration or DEMO_SECONDS
+    given = {name: value for name, value in settings.items() if value is not None}
+    scenario = Scenario(demo=which.value, **given)
+    return scenario, duration or demo_of(scenario).seconds
 
 
 @app.command(rich_help_panel="Simulated arms")
@@ -57,15 +66,11 @@ def demo(
 ) -> None:
     """Run the ROS 2 nodes against a simulated arm."""
     from npml_ros.nodes import supervisor
-    from npml_ros.nodes.graph import tracking_demo
-    from npml_ros.sim.scenario import Scenario
+    from npml_ros.nodes.graph import demo_graph
 
-    scenario = Scenario(robot=robot, seed=seed, gui=gui)
-    raise typer.Exit(
-        supervisor.run(
-            tracking_demo(scenario, duration=_seconds(duration), out=str(out), rviz=rviz)
-        )
-    )
+    scenario, seconds = _prepared(which, duration, robot=robot, seed=seed, gui=gui)
+    graph = demo_graph(scenario, duration=seconds, out=str(out), rviz=rviz)
+    raise typer.Exit(supervisor.run(graph))
 
 
 @app.command(rich_help_panel="Simulated arms")
@@ -79,19 +84,14 @@ def simulate(
 ) -> None:
     """Run the same in lock-step: no ROS, repeatable, faster than real time."""
     from npml_ros.control.tracker import State
+    from npml_ros.demos import demo_of
     from npml_ros.files import prepare_folder
     from npml_ros.reports.console import LiveLine
-    from npml_ros.reports.results import finish_run
-    from npml_ros.sim.lockstep import Lockstep
-    from npml_ros.sim.scenario import Scenario
     from npml_ros.sim.window import Window
 
-    scenario, seconds, line = (
-        Scenario(robot=robot, seed=seed, gui=gui),
-        _seconds(duration),
-        LiveLine(),
-    )
-    with Lockstep(scenario) as loop:
+    scenario, seconds = _prepared(which, duration, robot=robot, seed=seed, gui=gui)
+    chosen, line = demo_of(scenario), LiveLine()
+    with chosen.lockstep() as loop:
         folder, tracker = prepare_folder(out), loop.tracker
         window, began = Window(loop.world) if gui else None, time.monotonic()
         line.show(0.0, tracker.state, math.nan, "the first run compiles for about a minute")
@@ -108,6 +108,6 @@ def simulate(
             line.close()
             if model := loop.learner.model_to_save():
                 model.save(folder / "model.npz")
-            finish_run(loop.recorder.run(), scenario, "in lock-step", folder)
-    if tracker.state not in (State.EXPLORING, State.TRACKING):
+            chosen.finish(loop.recorder, "in lock-step", folder)
+    if tracker.state not in (State.EXPLORING, State.TRACKING) and tracker.reason:
         raise NpmlError(f"The arm stopped: {tracker.reason}.")

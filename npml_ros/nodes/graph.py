@@ -6,13 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from npml_ros.demos import demo_of
 from npml_ros.errors import NpmlError
 from npml_ros.files import prepare_folder
 from npml_ros.nodes.config import Config
 from npml_ros.nodes.names import resolved, view_frame
-from npml_ros.sim.robots import load_robot
 from npml_ros.sim.scenario import Scenario
-from npml_ros.sim.standard import demo_settings
 
 DEMO_NAMESPACE = "/npml_demo"
 RVIZ_CONFIG = Path(__file__).parent.parent / "config" / "npml.rviz"
@@ -97,7 +96,7 @@ def real_arm(config: Config, *, rviz: bool = False) -> Graph:
     return Graph(config.namespace, _arm_nodes(config), rviz=window)
 
 
-def tracking_demo(
+def demo_graph(
     scenario: Scenario, *, duration: float = 0.0, out: str = "", rviz: bool = False
 ) -> Graph:
     """The simulator and an arm's nodes, out of reach of any real arm.
@@ -109,13 +108,15 @@ def tracking_demo(
     folder = str(prepare_folder(out).resolve()) if out else ""
     saving = {"model_file": f"{folder}/model.npz", "load_model": False} if out else {}
     # The URDF is for drawing alone: the learner and the tracker know only names and limits.
-    told = _DEMO_PATIENCE | saving
-    config = Config(demo_settings(load_robot(scenario.robot), **told), DEMO_NAMESPACE)
+    demo = demo_of(scenario)
+    config = Config(demo.arm_settings(**_DEMO_PATIENCE, **saving), DEMO_NAMESPACE)
     arm = _arm_nodes(config, description_topic=_DESCRIPTION, publish_links=True)
+    told = config.settings.changed()
+    others = [NodeSpec(name, told | own) for name, own in demo.other_nodes(folder).items()]
     world = scenario.changed() | {"duration": float(duration), "out": folder}
     return Graph(
         DEMO_NAMESPACE,
-        [NodeSpec("simulator", world), *arm],
+        [NodeSpec(demo.simulator, world), *arm, *others],
         {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_STATIC_PEERS": ""},
         _OWN_TF,
         _rviz(config, _DESCRIPTION, _OWN_TF) if rviz else [],

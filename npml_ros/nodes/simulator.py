@@ -15,11 +15,11 @@ from std_msgs.msg import String
 from std_srvs.srv import SetBool
 from trajectory_msgs.msg import JointTrajectory
 
+from npml_ros.demos import demo_of
 from npml_ros.nodes import messages
 from npml_ros.nodes.inbox import Inbox
 from npml_ros.nodes.runtime import LATCHED, NpmlNode, run_node
 from npml_ros.reports.console import LiveLine
-from npml_ros.reports.results import finish_run
 from npml_ros.sim.bullet import plain_urdf
 from npml_ros.sim.scenario import SimulatorSettings
 from npml_ros.sim.scoring import Recorder
@@ -31,13 +31,16 @@ _MOST_STEPS_BEHIND = 200
 
 
 class SimulatorNode(NpmlNode):
-    """Converts messages for a `World`."""
+    """Converts messages for a `World`. A demo with more to simulate extends it."""
+
+    world_kind, recorder_kind = World, Recorder
 
     def __init__(self, **options: Any) -> None:
         super().__init__("simulator", **options)
         self._settings = self.read_settings(SimulatorSettings)
-        self._world = world = World(self._settings)
-        self._recorder, self._line = Recorder(world), LiveLine()
+        self._world = world = self.world_kind(self._settings)
+        self._recorder, self._line = self.recorder_kind(world), LiveLine()
+        self._recording = True
         self._window = Window(world) if self._settings.gui else None
         self._state, self._reason = "starting", "the first run compiles for about a minute"
         self._joints, self._tool = JointState(name=list(world.robot.names)), PoseStamped()
@@ -66,10 +69,9 @@ class SimulatorNode(NpmlNode):
         self._line.close()
         self._enable.call_async(SetBool.Request(data=False))  # or it would report our absence
         out = FilePath(self._settings.out) if self._settings.out else None
+        self._recording = False
         with ThreadPoolExecutor(1) as worker:
-            done = worker.submit(
-                finish_run, self._recorder.run(), self._settings, "over ROS 2", out
-            )
+            done = worker.submit(demo_of(self._settings).finish, self._recorder, "over ROS 2", out)
             while not done.done():
                 spin_once()
         self._world.arm.close()
@@ -86,14 +88,19 @@ class SimulatorNode(NpmlNode):
         while self._time + 1 / RATE <= now:
             self._time += 1 / RATE
             world.step(self._time)
-            self._recorder.record(self._time)
-            messages.set_seconds(self._joints.header.stamp, self._time)
-            self._joints.position = array.array("d", world.arm.q.tobytes())
-            messages.set_pose(self._tool.pose, world.reading, world.sensor.quaternion())
-            self._joint_states.publish(self._joints)
-            self._tool_poses.publish(self._tool)
+            if self._recording:
+                self._recorder.record(self._time)
+            self._publish()
         if 0 < self._settings.duration <= self._time - world.first_motion:
             self.exit_status = 0
+
+    def _publish(self) -> None:
+        world = self._world
+        messages.set_seconds(self._joints.header.stamp, self._time)
+        self._joints.position = array.array("d", world.arm.q.tobytes())
+        messages.set_pose(self._tool.pose, world.reading, world.sensor.quaternion())
+        self._joint_states.publish(self._joints)
+        self._tool_poses.publish(self._tool)
 
     def _on_command(self, message: JointTrajectory) -> None:
         now = max(self._inbox.now(), self._time)
@@ -103,7 +110,8 @@ class SimulatorNode(NpmlNode):
 
     def _on_reference(self, message: PoseStamped) -> None:
         position = np.array(messages.position_of(message.pose.position))
-        self._recorder.on_reference(messages.seconds_of(message.header.stamp), position)
+        if self._recording:
+            self._recorder.on_reference(messages.seconds_of(message.header.stamp), position)
 
     def _on_status(self, status: DiagnosticStatus) -> None:
         self._state, self._reason = status.message, messages.values_of(status).get("reason", "")

@@ -1,6 +1,7 @@
 """What a demo leaves behind."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,12 @@ def _samples_csv(run: Run) -> bytes:
     """What a lab would have logged: the encoders and the sensor, late and noisy as it was."""
     rows = np.column_stack((run.times, run.q, run.reading))
     return csv_text(["time", *run.joint_names, "x", "y", "z"], rows).encode()
+
+
+def write_data(run: Run, metrics: Mapping[str, object], out: Path) -> None:
+    """Write `metrics.json` and `samples.csv`."""
+    write_atomically(out / "metrics.json", (json.dumps(metrics, indent=2) + "\n").encode())
+    write_atomically(out / "samples.csv", _samples_csv(run))
 
 
 def finish_run(run: Run, scenario: Scenario, how: str, out: Path | None) -> None:
@@ -34,7 +41,6 @@ def finish_run(run: Run, scenario: Scenario, how: str, out: Path | None) -> None
     if out is not None:
         from npml_ros.reports.tracking import write_tracking_report
 
-        write_atomically(out / "metrics.json", (json.dumps(metrics, indent=2) + "\n").encode())
-        write_atomically(out / "samples.csv", _samples_csv(run))
+        write_data(run, metrics, out)
         write_tracking_report(run, scenario, how, out / "report.html")
         print(f"Report: {out / 'report.html'}", flush=True)

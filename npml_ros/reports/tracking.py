@@ -94,12 +94,16 @@ def write_tracking_report(run: Run, scenario: Scenario, how: str, path: Path) ->
         "with the sensor's frame known exactly and lag left out. "
         f"The path ran at {shown('pace', '{:.0%}')} of its nominal pace."
     )
-    hidden = [field for field in fields(Scenario) if field.name not in ("robot", "gui")]
+    describe_world(page, scenario, "path_width", "lap_seconds")
+    page.write(path)
+
+
+def describe_world(page: Page, scenario: Scenario, *own: str) -> None:
+    """Add a table of the arm's and the sensor's faults, and of a demo's `own` settings."""
+    about = {field.name: field.metadata["doc"] for field in fields(Scenario)}
+    names = list(about)
+    faults = names[names.index("seed") : names.index("path_width")]
     page.heading("The simulated world (metres and seconds)").table(
         ("Setting", "Value", "Meaning"),
-        [
-            (field.name, f"{getattr(scenario, field.name):g}", field.metadata["doc"])
-            for field in hidden
-        ],
+        [(name, f"{getattr(scenario, name):g}", about[name]) for name in (*faults, *own)],
     )
-    page.write(path)

@@ -35,14 +35,16 @@ class Lockstep:
         command: The tracker's newest, or None.
     """
 
+    world_kind, recorder_kind = World, Recorder
+
     def __init__(
         self, scenario: Scenario, settings: ArmSettings | None = None, saved: ArmModel | None = None
     ) -> None:
-        self.world = world = World(scenario)
+        self.world = world = self.world_kind(scenario)
         self.settings = settings = settings or demo_settings(world.robot)
         self.learner = Learner(settings, saved, seed=scenario.seed)
         self.tracker = Tracker(settings, seed=scenario.seed)
-        self.routine, self.recorder = Routine(self.tracker), Recorder(world)
+        self.routine, self.recorder = Routine(self.tracker), self.recorder_kind(world)
         if settings.autostart:
             self.routine.path = world.path
         self.now, self._steps = 0.0, 0
@@ -60,6 +62,11 @@ class Lockstep:
     def arm_time(self) -> float:
         """s since the first motion; negative before it."""
         return self.now - self.world.first_motion
+
+    @property
+    def finished(self) -> bool:
+        """Whether a demo with an end of its own has reached it."""
+        return False
 
     def step(self) -> None:
         """Move the world, deliver its messages, and let the learner and the tracker answer."""
@@ -82,7 +89,7 @@ class Lockstep:
         """Step until this much arm time has passed, or the tracker has faulted and stopped."""
         give_up = self.now + 5.0
         while self.arm_time < seconds and not (
-            self.tracker.state is State.FAULT and self.command is None
+            self.finished or (self.tracker.state is State.FAULT and self.command is None)
         ):
             self.step()
             if self.now > give_up and self.world.first_motion == math.inf:

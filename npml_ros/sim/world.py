@@ -56,7 +56,9 @@ class World:
             self.first_motion = now
         if self._bump is not None and now >= self.first_motion + self.scenario.bump_at:
             self.arm.marker, self._bump = self._bump, None
-        self.truth, self.reading = (
-            self.sensor.in_frame(position),
-            self.sensor.measure(position, rotation),
-        )
+        self.measure(position, rotation)
+
+    def measure(self, position: Array, rotation: Array) -> None:
+        """Set `truth` and `reading` after a step, from the marker's pose in the base's frame."""
+        self.truth = self.sensor.in_frame(position)
+        self.reading = self.sensor.measure(position, rotation)
