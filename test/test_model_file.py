@@ -81,7 +81,7 @@ def test_a_foreign_newer_or_inconsistent_file_is_refused(changes, message):
 def test_a_missing_or_oversized_file_is_refused(tmp_path, monkeypatch):
     with pytest.raises(ModelFileError, match="Cannot read"):
         ArmModel.load(tmp_path / "none.npz")
-    monkeypatch.setattr(model_file, "MAX_BYTES", 2**20)
+    monkeypatch.setattr("npml_ros.archive.MAX_BYTES", 2**20)
     for save, message in ((np.savez, "too large"), (np.savez_compressed, "unpacks")):
         save(tmp_path / "big.npz", np.zeros(2**18))
         with pytest.raises(ModelFileError, match=message):

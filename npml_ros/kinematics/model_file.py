@@ -3,19 +3,14 @@
 The `model` topic carries the same bytes.
 """
 
-import io
-import json
 import os
-import zipfile
-import zlib
 from dataclasses import fields
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from npml_ros.archive import Archive
 from npml_ros.arrays import Array, checked
-from npml_ros.errors import ModelFileError
 from npml_ros.files import write_atomically
 from npml_ros.gp.kernel import Kernel
 from npml_ros.gp.posterior import Posterior
@@ -23,9 +18,7 @@ from npml_ros.kinematics.chain import Chain
 from npml_ros.kinematics.model import ArmModel
 from npml_ros.kinematics.samples import Samples
 
-FORMAT = "npml_ros arm model"
 VERSION = 1
-MAX_BYTES = 256 * 2**20
 _SCALARS = ("lever", "latency", "learned_until", "caution")
 
 
@@ -34,8 +27,6 @@ def to_bytes(model: ArmModel) -> bytes:
     gp = model.residual
     assert gp.root is not None
     header = {
-        "format": FORMAT,
-        "version": VERSION,
         "joint_names": model.joint_names,
         "frame": model.frame,
         "amplitude": gp.kernel.amplitude,
@@ -44,7 +35,6 @@ def to_bytes(model: ArmModel) -> bytes:
     }
     evidence = model.evidence.arrays() if model.evidence else {}
     arrays = {
-        "header": np.frombuffer(json.dumps(header).encode(), np.uint8),
         **{f"chain_{field.name}": getattr(model.chain, field.name) for field in fields(Chain)},
         **{f"evidence_{name}": value for name, value in evidence.items()},
         "covariance": model.covariance,
@@ -56,39 +46,12 @@ def to_bytes(model: ArmModel) -> bytes:
         # Two triangles share one rectangle, which halves the message.
         "triangles": np.pad(gp.factor, ((0, 0), (0, 1))) + np.pad(gp.root, ((0, 0), (1, 0))),
     }
-    stream = io.BytesIO()
-    np.savez(stream, **arrays)
-    return stream.getvalue()
+    return _ARCHIVE.pack(header, arrays)
 
 
 def from_bytes(content: bytes, source: str = "The model") -> ArmModel:
     """The inverse of `to_bytes`. `source` names the bytes in errors."""
-    try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
-                raise ModelFileError(f"{source} unpacks to more than {MAX_BYTES >> 20} MiB.")
-            arrays = {
-                name.removesuffix(".npy"): np.lib.format.read_array(io.BytesIO(archive.read(name)))
-                for name in archive.namelist()
-            }
-        header = json.loads(arrays["header"].tobytes()) if "header" in arrays else {}
-        if header.get("format") != FORMAT:
-            raise ModelFileError(f"{source} is not an npml_ros arm model.")
-        if header["version"] > VERSION:
-            raise ModelFileError(
-                f"{source} has format version {header['version']}, and this release reads up to "
-                f"{VERSION}. Upgrade npml_ros."
-            )
-        return _assemble(header, arrays)
-    except ModelFileError:
-        raise
-    except (
-        *(zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError),
-        *(AttributeError, KeyError, TypeError, ValueError, MemoryError),
-    ) as error:
-        raise ModelFileError(
-            f"{source} is damaged, cut short or not an npml_ros arm model ({error})."
-        ) from None
+    return _ARCHIVE.unpack(content, source)
 
 
 def _assemble(header: dict[str, Any], arrays: dict[str, Array]) -> ArmModel:
@@ -143,6 +106,9 @@ def _assemble(header: dict[str, Any], arrays: dict[str, Array]) -> ArmModel:
     )
 
 
+_ARCHIVE = Archive("arm model", VERSION, _assemble)
+
+
 def save_model(model: ArmModel, path: str | os.PathLike[str]) -> None:
     """Write the model, atomically."""
     write_atomically(path, to_bytes(model))
@@ -150,10 +116,4 @@ def save_model(model: ArmModel, path: str | os.PathLike[str]) -> None:
 
 def load_model(path: str | os.PathLike[str]) -> ArmModel:
     """Read a model file."""
-    try:
-        file = Path(path).expanduser()
-        if file.stat().st_size > MAX_BYTES:
-            raise ModelFileError(f"{path} is over {MAX_BYTES >> 20} MiB, too large for a model.")
-        return from_bytes(file.read_bytes(), str(path))
-    except OSError as error:
-        raise ModelFileError(f"Cannot read {path}: {error.strerror}.") from None
+    return _ARCHIVE.load(path)
