@@ -1,0 +1,143 @@
+"""The one loop that trains any method on a Gymnasium environment."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from npml_ros.arrays import Array, checked
+from npml_ros.errors import InputError
+from npml_ros.rl.box import Box
+from npml_ros.rl.extra import require
+from npml_ros.rl.method import Actor, Episode, create_method
+from npml_ros.rl.policy import Policy
+
+LONGEST_EPISODE = 1000
+"""Steps, for an environment that declares no time limit."""
+FIRST_TEST_SEED = 1_000_000
+
+
+def make_environment(name: str, **arguments: Any) -> Any:
+    """`gymnasium.make`, with clear errors. Importing `npml_ros.sim.envs` registers ours."""
+    gymnasium = require("gymnasium")
+    try:
+        return gymnasium.make(name, **arguments)
+    except (gymnasium.error.Error, ImportError, TypeError, ValueError) as error:
+        ours = [known for known in gymnasium.registry if known.startswith("npml/")]
+        hint = f" npml_ros itself has {', '.join(ours)}." if ours else ""
+        unknown = isinstance(error, gymnasium.error.UnregisteredEnv)
+        raise InputError(
+            f"Cannot make the environment {name}: {str(error).strip().rstrip('.')}"
+            f"{'' if str(error).endswith('?') else '.'}{hint if unknown else ''}"
+        ) from None
+
+
+def name_of(env: Any) -> str:
+    """Its registered id, or else its class."""
+    return str(env.spec.id if env.spec else type(env.unwrapped).__name__)
+
+
+def boxes_of(env: Any) -> tuple[Box, Box]:
+    """The observation box and the action box. Any other space is refused."""
+    kind = require("gymnasium").spaces.Box
+    for name, space in (("observation", env.observation_space), ("action", env.action_space)):
+        if not isinstance(space, kind) or (name == "action" and space.dtype.kind != "f"):
+            raise InputError(
+                f"{name_of(env)} has the {name} space {space}, but these methods need Box spaces "
+                "with continuous actions, as in Pendulum-v1."
+            )
+    return Box.of(env.observation_space), Box.of(env.action_space)
+
+
+def run_episode(env: Any, actor: Actor, seed: int, most_steps: int | None = None) -> Episode:
+    """Reset `env` with the seed, and let `actor` act until the episode ends."""
+    limit = (env.spec and env.spec.max_episode_steps) or LONGEST_EPISODE
+    observation, _ = env.reset(seed=seed)
+    # Copies, since an environment may hand out one array again and again.
+    observations, actions, rewards = [np.array(observation)], [], []
+    for _ in range(min(limit, most_steps or limit)):
+        action = actor(observation)
+        actions.append(np.array(action))
+        observation, reward, terminated, truncated, _ = env.step(action)
+        observations.append(np.array(observation))
+        rewards.append(reward)
+        if terminated or truncated:
+            break
+    steps = len(rewards)
+    rows = np.reshape(observations, (steps + 1, -1)), np.reshape(actions, (steps, -1))
+    return Episode(*rows, np.ravel(rewards), bool(terminated))
+
+
+def mean_return(env: Any, actor: Actor, episodes: int = 20) -> float:
+    """The summed reward of an episode, averaged over starts that are the same every time."""
+    seeds = range(FIRST_TEST_SEED, FIRST_TEST_SEED + episodes)
+    return float(np.mean([run_episode(env, actor, seed).rewards.sum() for seed in seeds]))
+
+
+def learning_curve(policy: Policy) -> Array:
+    """(episodes, 2): the steps taken by the end of each training episode, and its return."""
+    return checked(policy.extras.get("curve", np.empty((0, 2))), "curve", None, 2)
+
+
+class Training:
+    """A method learning on an environment. It takes no steps but those that it learns from.
+
+    Args:
+        env: A Gymnasium environment with box spaces.
+        method: One of `METHODS`.
+        options: For the method.
+
+    Attributes:
+        policy: As it was after the last whole episode, with all that `resume` needs.
+    """
+
+    def __init__(self, env: Any, method: str = "gp-gradient", seed: int = 0, **options: Any):
+        if not 0 <= seed < 2**63:
+            raise InputError(f"The seed must be from 0 to 2**63 - 1, not {seed}.")
+        self.env, self.seed, self._name, self._boxes = env, seed, method, boxes_of(env)
+        self.method = create_method(method, *self._boxes, seed, **options)
+        self._record(np.empty((0, 2)))
+
+    @property
+    def steps(self) -> int:
+        """Taken so far."""
+        curve = learning_curve(self.policy)
+        return int(curve[-1, 0]) if len(curve) else 0
+
+    def resume(self, policy: Policy) -> None:
+        """Carry on from an earlier `policy` of the same method and environment."""
+        if (policy.method, policy.env) != (self._name, name_of(self.env)):
+            raise InputError(
+                f"The policy was learned by {policy.method or 'no method'} on {policy.env}, so "
+                f"{self._name} on {name_of(self.env)} cannot carry on from it."
+            )
+        policy.require_spaces(*self._boxes, name_of(self.env))
+        try:
+            self.seed = int(policy.extras["seed"])
+            self.method.restore(policy)
+        except KeyError as error:
+            raise InputError(f"The policy lacks {error}, which resuming needs.") from None
+        self._record(learning_curve(policy))
+
+    def episodes(self, steps: int | None = None) -> Iterator[Episode]:
+        """Learn until `steps` have been taken in all, handing back each episode once learned."""
+        total = self.method.default_steps if steps is None else steps
+        while self.steps < total:
+            curve = learning_curve(self.policy)
+            start = int(np.random.SeedSequence((self.seed, len(curve))).generate_state(1)[0])
+            episode = run_episode(self.env, self.method.actor(), start, total - self.steps)
+            self.method.learn(episode)
+            self._record(np.vstack((curve, (self.steps + len(episode), episode.rewards.sum()))))
+            yield episode
+
+    def run(self, steps: int | None = None) -> Policy:
+        """Learn until `steps` have been taken in all."""
+        for _ in self.episodes(steps):
+            pass
+        return self.policy
+
+    def _record(self, curve: Array) -> None:
+        policy = self.method.policy
+        extras = {**policy.extras, "curve": curve, "seed": np.array(self.seed)}
+        self.policy = replace(policy, env=name_of(self.env), method=self._name, extras=extras)
