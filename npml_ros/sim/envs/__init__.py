@@ -4,6 +4,7 @@ from npml_ros.rl.extra import require
 
 ENVIRONMENTS = {
     "npml/Reach-v0": ("reach:Reach", 40),
+    "npml/SwingingLoad-v0": ("swinging_load:SwingingLoad", 40),
 }
 """Each id's module and class, and the steps in one of its episodes."""
 
