@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from npml_ros.cli import arm, demos, models
+from npml_ros.cli import arm, demos, models, train
 from npml_ros.errors import NpmlError
 
 app = typer.Typer(
@@ -14,7 +14,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for group in (demos, models, arm):
+for group in (demos, models, arm, train):
     app.add_typer(group.app)
 
 

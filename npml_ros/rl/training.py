@@ -50,9 +50,13 @@ def boxes_of(env: Any) -> tuple[Box, Box]:
     return Box.of(env.observation_space), Box.of(env.action_space)
 
 
+def _step_limit(env: Any) -> int:
+    return (env.spec and env.spec.max_episode_steps) or LONGEST_EPISODE
+
+
 def run_episode(env: Any, actor: Actor, seed: int, most_steps: int | None = None) -> Episode:
     """Reset `env` with the seed, and let `actor` act until the episode ends."""
-    limit = (env.spec and env.spec.max_episode_steps) or LONGEST_EPISODE
+    limit = _step_limit(env)
     observation, _ = env.reset(seed=seed)
     # Copies, since an environment may hand out one array again and again.
     observations, actions, rewards = [np.array(observation)], [], []
@@ -118,7 +122,7 @@ class Training:
             self.method.restore(policy)
         except KeyError as error:
             raise InputError(f"The policy lacks {error}, which resuming needs.") from None
-        self._record(learning_curve(policy))
+        self._record(learning_curve(policy), bool(policy.extras.get("cut_short")))
 
     def episodes(self, steps: int | None = None) -> Iterator[Episode]:
         """Learn until `steps` have been taken in all, handing back each episode once learned."""
@@ -128,7 +132,10 @@ class Training:
             start = int(np.random.SeedSequence((self.seed, len(curve))).generate_state(1)[0])
             episode = run_episode(self.env, self.method.actor(), start, total - self.steps)
             self.method.learn(episode)
-            self._record(np.vstack((curve, (self.steps + len(episode), episode.rewards.sum()))))
+            taken = self.steps + len(episode)
+            cut_short = taken == total and not episode.terminated
+            cut_short &= len(episode) < _step_limit(self.env)
+            self._record(np.vstack((curve, (taken, episode.rewards.sum()))), cut_short)
             yield episode
 
     def run(self, steps: int | None = None) -> Policy:
@@ -137,7 +144,8 @@ class Training:
             pass
         return self.policy
 
-    def _record(self, curve: Array) -> None:
+    def _record(self, curve: Array, cut_short: bool = False) -> None:
         policy = self.method.policy
-        extras = {**policy.extras, "curve": curve, "seed": np.array(self.seed)}
+        own = {"curve": curve, "seed": np.array(self.seed), "cut_short": np.array(cut_short)}
+        extras = {**policy.extras, **own}
         self.policy = replace(policy, env=name_of(self.env), method=self._name, extras=extras)

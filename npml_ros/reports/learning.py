@@ -1,0 +1,80 @@
+"""The report of `npml train`: learning curves."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from npml_ros.arrays import Array
+from npml_ros.reports.page import BLUE, Page
+from npml_ros.rl.policy import Policy
+from npml_ros.rl.training import learning_curve
+
+_MOST_DOTS = 3000
+
+
+def _whole_episodes(policy: Policy) -> Array:
+    """The curve, less a last episode that the end of training may have cut short."""
+    curve = learning_curve(policy)
+    return curve[:-1] if len(curve) > 1 and policy.extras.get("cut_short", False) else curve
+
+
+def final_return(policy: Policy) -> float:
+    """The mean over the last tenth of the training episodes."""
+    returns = _whole_episodes(policy)[:, 1]
+    return float(returns[-max(1, len(returns) // 10) :].mean())
+
+
+def draw_curves(axes: Axes, policies: Sequence[Policy], colour: str, label: str) -> None:
+    """Every episode as a dot, and the median and range over seeds of their running means."""
+    curves = [_whole_episodes(policy) for policy in policies]
+    grid = np.linspace(min(c[0, 0] for c in curves), max(c[-1, 0] for c in curves), 400)
+    means = []
+    for steps, returns in (curve.T for curve in curves):
+        some = slice(None, None, 1 + len(steps) * len(curves) // _MOST_DOTS)
+        axes.plot(steps[some], returns[some], ".", color=colour, alpha=0.3, markeredgewidth=0)
+        window = np.ones(1 + 2 * (len(steps) // 25))
+        counts = np.convolve(np.ones(len(steps)), window, "same")
+        means.append(np.interp(grid, steps, np.convolve(returns, window, "same") / counts))
+    axes.fill_between(grid, np.min(means, 0), np.max(means, 0), color=colour, alpha=0.15, lw=0)
+    axes.plot(grid, np.median(means, axis=0), color=colour, label=label)
+    axes.set(xlabel="environment steps", ylabel="return of an episode", xlim=(0, None))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False, loc="lower right")
+
+
+def learning_page(policies: Sequence[Policy], tested: Sequence[float]) -> Page:
+    """One policy for each seed, and its mean test return if it has one."""
+    first, curves = policies[0], [_whole_episodes(policy) for policy in policies]
+    columns = {
+        "Steps": [learning_curve(policy)[-1, 0] for policy in policies],
+        "Episodes": [len(learning_curve(policy)) for policy in policies],
+        "Return of the first episode": [curve[0, 1] for curve in curves],
+        "Return over the last tenth": [final_return(policy) for policy in policies],
+        **({"Return in test episodes": list(tested)} if tested else {}),
+    }
+
+    def shown(value: float) -> str:
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+    figure = Figure(figsize=(9, 4), layout="constrained")
+    label = "running mean" if len(policies) == 1 else f"median and range of {len(policies)} seeds"
+    draw_curves(figure.subplots(), policies, BLUE, label)
+    rows = zip((policy.extras["seed"] for policy in policies), *columns.values(), strict=True)
+    return (
+        Page(f"{first.method} on {first.env}")
+        .tiles((shown(float(np.median(values))), name.lower()) for name, values in columns.items())
+        .figure(figure, "The return of each training episode against the steps taken")
+        .paragraph(
+            "Each dot is a training episode, exploration included. The saved policy does not "
+            "explore, and --test N scores it on N further episodes."
+        )
+        .table(("Seed", *columns), ((seed, *map(shown, values)) for seed, *values in rows))
+    )
+
+
+def write_learning_report(policies: Sequence[Policy], tested: Sequence[float], path: Path) -> None:
+    """Save `learning_page`."""
+    learning_page(policies, tested).write(path)
