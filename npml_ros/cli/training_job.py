@@ -16,8 +16,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemaining
 from npml_ros.arrays import Array
 from npml_ros.errors import InputError, ModelFileError
 from npml_ros.rl import Policy, Training, make_environment, mean_return
+from npml_ros.rl.course import learning_curve
 from npml_ros.rl.extra import require
-from npml_ros.rl.training import learning_curve
 
 _CHECKPOINT_SECONDS = 3.0
 

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 
 from npml_ros.arrays import Array
 from npml_ros.reports.page import BLUE, Page
+from npml_ros.rl.course import learning_curve
 from npml_ros.rl.policy import Policy
-from npml_ros.rl.training import learning_curve
 
 _MOST_DOTS = 3000
 

@@ -1,16 +1,15 @@
 """The one loop that trains any method on a Gymnasium environment."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from npml_ros.arrays import Array, checked
 from npml_ros.errors import InputError
 from npml_ros.rl.box import Box
+from npml_ros.rl.course import Course, learning_curve
 from npml_ros.rl.extra import require
-from npml_ros.rl.method import Actor, Episode, create_method
+from npml_ros.rl.method import Actor, Episode
 from npml_ros.rl.policy import Policy
 
 LONGEST_EPISODE = 1000
@@ -79,63 +78,26 @@ def mean_return(env: Any, actor: Actor, episodes: int = 20) -> float:
     return float(np.mean([run_episode(env, actor, seed).rewards.sum() for seed in seeds]))
 
 
-def learning_curve(policy: Policy) -> Array:
-    """(episodes, 2): the steps taken by the end of each training episode, and its return."""
-    return checked(policy.extras.get("curve", np.empty((0, 2))), "curve", None, 2)
-
-
-class Training:
-    """A method learning on an environment. It takes no steps but those that it learns from.
+class Training(Course):
+    """A course on a Gymnasium environment. It takes no steps but those that it learns from.
 
     Args:
-        env: A Gymnasium environment with box spaces.
-        method: One of `METHODS`.
-        options: For the method.
-
-    Attributes:
-        policy: As it was after the last whole episode, with all that `resume` needs.
+        env: An environment with box spaces.
     """
 
     def __init__(self, env: Any, method: str = "gp-gradient", seed: int = 0, **options: Any):
-        if not 0 <= seed < 2**63:
-            raise InputError(f"The seed must be from 0 to 2**63 - 1, not {seed}.")
-        self.env, self.seed, self._name, self._boxes = env, seed, method, boxes_of(env)
-        self.method = create_method(method, *self._boxes, seed, **options)
-        self._record(np.empty((0, 2)))
-
-    @property
-    def steps(self) -> int:
-        """Taken so far."""
-        curve = learning_curve(self.policy)
-        return int(curve[-1, 0]) if len(curve) else 0
-
-    def resume(self, policy: Policy) -> None:
-        """Carry on from an earlier `policy` of the same method and environment."""
-        if (policy.method, policy.env) != (self._name, name_of(self.env)):
-            raise InputError(
-                f"The policy was learned by {policy.method or 'no method'} on {policy.env}, so "
-                f"{self._name} on {name_of(self.env)} cannot carry on from it."
-            )
-        policy.require_spaces(*self._boxes, name_of(self.env))
-        try:
-            self.seed = int(policy.extras["seed"])
-            self.method.restore(policy)
-        except KeyError as error:
-            raise InputError(f"The policy lacks {error}, which resuming needs.") from None
-        self._record(learning_curve(policy), bool(policy.extras.get("cut_short")))
+        super().__init__(method, name_of(env), *boxes_of(env), seed, **options)
+        self.env = env
 
     def episodes(self, steps: int | None = None) -> Iterator[Episode]:
         """Learn until `steps` have been taken in all, handing back each episode once learned."""
         total = self.method.default_steps if steps is None else steps
-        while self.steps < total:
-            curve = learning_curve(self.policy)
-            start = int(np.random.SeedSequence((self.seed, len(curve))).generate_state(1)[0])
-            episode = run_episode(self.env, self.method.actor(), start, total - self.steps)
-            self.method.learn(episode)
-            taken = self.steps + len(episode)
-            cut_short = taken == total and not episode.terminated
-            cut_short &= len(episode) < _step_limit(self.env)
-            self._record(np.vstack((curve, (taken, episode.rewards.sum()))), cut_short)
+        while (left := total - self.steps) > 0:
+            number = len(learning_curve(self.policy))
+            start = int(np.random.SeedSequence((self.seed, number)).generate_state(1)[0])
+            episode = run_episode(self.env, self.actor(), start, left)
+            cut_short = len(episode) == left < _step_limit(self.env) and not episode.terminated
+            self.learn(episode, cut_short=cut_short)
             yield episode
 
     def run(self, steps: int | None = None) -> Policy:
@@ -143,9 +105,3 @@ class Training:
         for _ in self.episodes(steps):
             pass
         return self.policy
-
-    def _record(self, curve: Array, cut_short: bool = False) -> None:
-        policy = self.method.policy
-        own = {"curve": curve, "seed": np.array(self.seed), "cut_short": np.array(cut_short)}
-        extras = {**policy.extras, **own}
-        self.policy = replace(policy, env=name_of(self.env), method=self._name, extras=extras)
