@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from itertools import count
 from pathlib import Path
 from uuid import uuid4
 
@@ -24,6 +25,12 @@ def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def keep_numbered_copy(file: Path) -> None:
+    """Copy a file to the first free name of `NAME.1.EXT`, `NAME.2.EXT` and so on."""
+    names = (file.with_suffix(f".{number}{file.suffix}") for number in count(1))
+    write_atomically(next(name for name in names if not name.exists()), file.read_bytes())
 
 
 def prepare_folder(path: str | os.PathLike[str]) -> Path:

@@ -36,7 +36,8 @@ def _clearance(box: Array, position: Vector) -> float:
 
 
 @compiled
-def _position_when(model: Array, times: Array, joints: Array, size: int, time: float) -> Vector:
+def position_when(model: Array, times: Array, joints: Array, size: int, time: float) -> Vector:
+    """Where a packed model puts the tool at a time within a `History` of the joints."""
     q = np.zeros((2, joints.shape[1]))
     for j in range(joints.shape[1]):
         q[0, j] = value_at(times[:size], joints, time, j)
@@ -95,7 +96,7 @@ class Lookout:
             self.clearance = _clearance(self._box, measured)
         if model is None:
             return
-        expected = _position_when(
+        expected = position_when(
             model.packed, past.times, past.values, past.size, stamp - model.latency
         )
         self.model_error = math.dist(measured, expected)

@@ -1,12 +1,11 @@
 """Keeping `model_file` up to date without ever losing a model."""
 
 import math
-from itertools import count
 from pathlib import Path
 
 from npml_ros.control.learner import Learner
 from npml_ros.control.settings import ArmSettings
-from npml_ros.files import write_atomically
+from npml_ros.files import keep_numbered_copy
 from npml_ros.kinematics.model import ArmModel
 
 _SAVE_SECONDS = 5.0
@@ -50,8 +49,7 @@ class ModelStore:
         ):
             return
         if (learner.restarts != self._restarts or self._keep_old) and file.exists():
-            names = (file.with_suffix(f".{number}{file.suffix}") for number in count(1))
-            write_atomically(next(name for name in names if not name.exists()), file.read_bytes())
+            keep_numbered_copy(file)
         self._restarts, self._keep_old = learner.restarts, False
         model.save(file)
         self._samples = learner.samples

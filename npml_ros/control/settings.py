@@ -73,6 +73,19 @@ class ArmSettings(Settings):
     use_chain: bool = setting(True, "False learns a bare GP, for arms that no serial chain fits.")
     basis_budget: int = setting(200, "Most basis points in the GP.", low=8, high=1000)
 
+    load_topic: str = setting(
+        "", "A hanging load, measured like the tool. It starts the policy node."
+    )
+    policy_file: str = setting("", "Loaded if it exists, and kept up to date by practice.")
+    load_policy: bool = setting(True, "False starts afresh, and replaces `policy_file`.")
+    policy_method: str = setting(
+        "gp-gradient", "How a new policy is learned.", choices=("gp-gradient", "pilco")
+    )
+    practice_seconds: float = setting(120.0, "Of motion, in one practice.", low=1, high=3600)
+    carry_margin: float = setting(
+        0.1, "How far a policy may take the hand from the straight way.", low=0.01, high=0.3
+    )
+
     joint_timeout: float = setting(0.1, "Older joint states are a fault.", low=0.01, high=2)
     tool_timeout: float = setting(0.25, "A marker lost for longer is a fault.", low=0.01, high=5)
     learner_timeout: float = setting(
@@ -117,6 +130,8 @@ class ArmSettings(Settings):
             if not (self.sensor_frame and self.marker_frame):
                 raise InputError("With tool_type tf, set both sensor_frame and marker_frame.")
             object.__setattr__(self, "tool_topic", self.tool_topic or "tool_pose")
+        if self.load_topic and self.use_orientation:
+            raise InputError("A load is carried by position alone: set use_orientation to false.")
         corners = self.workspace_min, self.workspace_max
         if any(corners) and not (
             len(corners[0]) == len(corners[1]) == 3 and np.less(*corners).all()

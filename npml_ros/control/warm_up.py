@@ -21,7 +21,8 @@ from npml_ros.kinematics.samples import Samples
 _JOINTS = ("x", "y", "z")
 
 
-def _toy_model() -> ArmModel:
+def toy_model() -> ArmModel:
+    """Three sliding joints x, y and z, with the tool at 1, 1, 1 when they are at zero."""
     slides = np.hstack((np.zeros((3, 3)), np.eye(3)))
     chain = Chain(
         slides, np.ones(3, int), np.zeros(3), np.ones(3), np.eye(3), np.zeros(3), np.eye(3)
@@ -43,7 +44,7 @@ def warm_up_tracker() -> None:
         tool_topic="tool",
     )
     tracker = Tracker(settings)
-    tracker.on_model(_toy_model())
+    tracker.on_model(toy_model())
     target = ToolPath(np.zeros(1), np.full((1, 3), 1.01))
     for step in range(1, 30):
         now = tracker.watchdog.learner_heard = step / 100
@@ -61,7 +62,7 @@ def warm_up_tracker() -> None:
 
 def warm_up_learner() -> None:
     """Likewise."""
-    model, rng = _toy_model(), np.random.default_rng(0)
+    model, rng = toy_model(), np.random.default_rng(0)
     pairing = Pairing(_JOINTS, with_orientation=False)
     pairing.on_joints(1.0, 1.0, _JOINTS, np.zeros(3))
     pairing.pair(pairing.take(0.0), 0.0)
