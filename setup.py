@@ -5,7 +5,16 @@ from glob import glob
 from setuptools import find_packages, setup
 
 NAME = "npml_ros"
-NODES = ["simulator", "learner", "tracker", "viewer", "tf_bridge", "barrett_adapter"]
+NODES = [
+    "simulator",
+    "learner",
+    "tracker",
+    "viewer",
+    "tf_bridge",
+    "barrett_adapter",
+    "policy",
+    "load_simulator",
+]
 
 EXTRAS = {
     # The real rclpy, for machines with no ROS. Never install it over a ROS installation.

@@ -189,6 +189,31 @@ def track(
 
 
 @app.command(rich_help_panel=_PANEL)
+def carry(
+    to: Annotated[str, typer.Option(help="The load's goal: X,Y,Z in the sensor's frame, m.")] = "",
+    by: Annotated[str, typer.Option(help="Or how far it is to go: X,Y,Z, m.")] = "",
+    practise: Annotated[
+        bool,
+        typer.Option(
+            "--practise", "--practice", help="Learn, by going there and back for a while."
+        ),
+    ] = False,
+    namespace: Namespace = DEFAULT_NAMESPACE,
+) -> None:
+    """Carry a hanging load and leave it still, by a learned policy. Ctrl-C stops the arm."""
+    from npml_ros.arrays import checked
+
+    if bool(to) == bool(by):
+        raise InputError("Give either --to or --by.")
+    given = checked((to or by).replace(",", " ").split(), "--to" if to else "--by", 3)
+    with _connected(namespace) as arm:
+        from npml_ros.nodes.load_run import LoadRun
+
+        job = LoadRun(arm)
+        print(job.run(given if to else job.load_position + given, practise=practise))
+
+
+@app.command(rich_help_panel=_PANEL)
 def stop(
     namespace: Annotated[
         str, typer.Option(help="The arm's namespace.", show_default="every arm found")

@@ -22,6 +22,7 @@ class Demo(StrEnum):
     """The demos there are."""
 
     TRACKING = "tracking"
+    POLICY = "policy"
 
 
 Which = Annotated[Demo, typer.Argument(help="Which demo.")]
@@ -37,6 +38,13 @@ Out = Annotated[
 ]
 Seed = Annotated[int, typer.Option(help="Draws the arm's faults and the sensor's frame and noise.")]
 Gui = Annotated[bool, typer.Option("--gui", help="Watch in a PyBullet window.")]
+Method = Annotated[
+    str | None,
+    typer.Option(help="policy: gp-gradient or pilco.", show_default="gp-gradient"),
+]
+SavedPolicy = Annotated[
+    str | None, typer.Option(help="policy: run this file, and do not practise.", show_default=False)
+]
 _RESULTS = Path("npml_results")
 
 
@@ -62,13 +70,17 @@ def demo(
     out: Out = _RESULTS,
     seed: Seed = 0,
     gui: Gui = False,
+    method: Method = None,
+    policy: SavedPolicy = None,
     rviz: Annotated[bool, typer.Option("--rviz", help="Watch in rviz2.")] = False,
 ) -> None:
     """Run the ROS 2 nodes against a simulated arm."""
     from npml_ros.nodes import supervisor
     from npml_ros.nodes.graph import demo_graph
 
-    scenario, seconds = _prepared(which, duration, robot=robot, seed=seed, gui=gui)
+    scenario, seconds = _prepared(
+        which, duration, robot=robot, seed=seed, gui=gui, method=method, policy=policy
+    )
     graph = demo_graph(scenario, duration=seconds, out=str(out), rviz=rviz)
     raise typer.Exit(supervisor.run(graph))
 
@@ -81,6 +93,8 @@ def simulate(
     out: Out = _RESULTS,
     seed: Seed = 0,
     gui: Gui = False,
+    method: Method = None,
+    policy: SavedPolicy = None,
 ) -> None:
     """Run the same in lock-step: no ROS, repeatable, faster than real time."""
     from npml_ros.control.tracker import State
@@ -89,7 +103,9 @@ def simulate(
     from npml_ros.reports.console import LiveLine
     from npml_ros.sim.window import Window
 
-    scenario, seconds = _prepared(which, duration, robot=robot, seed=seed, gui=gui)
+    scenario, seconds = _prepared(
+        which, duration, robot=robot, seed=seed, gui=gui, method=method, policy=policy
+    )
     chosen, line = demo_of(scenario), LiveLine()
     with chosen.lockstep() as loop:
         folder, tracker = prepare_folder(out), loop.tracker
@@ -97,7 +113,7 @@ def simulate(
         line.show(0.0, tracker.state, math.nan, "the first run compiles for about a minute")
 
         def show() -> None:
-            line.show(loop.arm_time, tracker.state, loop.recorder.recent_error(), tracker.reason)
+            line.show(loop.arm_time, tracker.state, loop.recorder.recent_error(), loop.note)
             if window:
                 window.draw()
                 time.sleep(min(max(began + loop.now - time.monotonic(), 0), 0.1))

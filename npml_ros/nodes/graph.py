@@ -93,7 +93,10 @@ def _arm_nodes(config: Config, **viewing: object) -> list[NodeSpec]:
 def real_arm(config: Config, *, rviz: bool = False) -> Graph:
     """The learner, the tracker and the viewer for one arm, and the TF bridge if it needs one."""
     window = _rviz(config, config.settings.description_topic, {}) if rviz else []
-    return Graph(config.namespace, _arm_nodes(config), rviz=window)
+    nodes = _arm_nodes(config)
+    if config.settings.load_topic:
+        nodes.append(NodeSpec("policy", nodes[0].parameters))
+    return Graph(config.namespace, nodes, rviz=window)
 
 
 def demo_graph(

@@ -95,3 +95,23 @@ def description(build: Callable[..., "Graph"], **arguments: tuple[object, str]) 
         for name, (default, words) in arguments.items()
     ]
     return LaunchDescription([*declared, OpaqueFunction(function=start)])
+
+
+def demo_description(demo: str, **own: tuple[object, str]) -> Any:
+    """A demo's launch file. `own` are further arguments, each a setting of the scenario."""
+
+    def build(duration: float, out: str, rviz: bool, **settings: Any) -> "Graph":
+        from npml_ros.nodes.graph import demo_graph
+        from npml_ros.sim.scenario import Scenario
+
+        return demo_graph(Scenario(demo=demo, **settings), duration=duration, out=out, rviz=rviz)
+
+    return description(
+        build,
+        robot=("wam", "wam, sarcos or a URDF file."),
+        seed=(0, "Draws the arm's faults and the sensor's frame and noise."),
+        duration=(0.0, "Seconds of arm time. 0 runs until stopped."),
+        out=("", "A folder for the report."),
+        gui=(False, "Open a PyBullet window."),
+        **own,
+    )

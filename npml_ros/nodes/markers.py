@@ -65,6 +65,16 @@ def workspace(scene: Scene) -> Marker | None:
     return _through(scene.box_edges(), marker(Marker.LINE_LIST, 0.003, _GREEN, 0.6))
 
 
+def load(scene: Scene) -> list[Marker] | None:
+    """A hanging load, and its string."""
+    if (ends := scene.string()) is None:
+        return None
+    string, ball = marker(Marker.LINE_STRIP, 0.003, _GREY), marker(Marker.SPHERE, 0.04, _RED)
+    _through(ends, string)
+    set_pose(ball.pose, ends[1])
+    return [string, ball]
+
+
 def error(scene: Scene, miss: Array | None) -> Marker | None:
     """An arrow from the reference towards the measured tool."""
     if miss is None or not (length := float(np.linalg.norm(miss))):
@@ -99,9 +109,11 @@ def status(state: str, values: Mapping[str, str], miss: Array | None) -> Marker:
     return text
 
 
-def placed(shape: Marker | None, frame: str) -> list[Marker]:
-    """What to publish: the marker in a frame, or the order to remove the last one."""
+def placed(shape: Marker | list[Marker] | None, frame: str) -> list[Marker]:
+    """What to publish: the markers in a frame, or the order to remove the last ones."""
     if shape is None or not frame:
         return [Marker(action=Marker.DELETEALL)]
-    shape.header.frame_id, shape.lifetime = frame, _LIFETIME
-    return [shape]
+    parts = shape if isinstance(shape, list) else [shape]
+    for number, part in enumerate(parts):
+        part.header.frame_id, part.lifetime, part.id = frame, _LIFETIME, number
+    return parts

@@ -73,11 +73,28 @@ def subscribe_to_arm(
     depth: int,
 ) -> None:
     """Subscribe to the joint states and, if there is a sensor, to the tool."""
+    subscribe_to_joints(node, settings, on_joints, depth=depth)
+    if settings.tool_topic:
+        subscribe_to_marker(node, settings, settings.tool_topic, on_tool, depth=depth)
+
+
+def subscribe_to_joints(
+    node: NpmlNode | Inbox, settings: ArmSettings, on_joints: JointsCallback, *, depth: int
+) -> None:
+    """Subscribe to the joint states."""
 
     def joints(message: JointState) -> None:
         on_joints(
             node.now(), seconds_of(message.header.stamp), message.name, np.array(message.position)
         )
+
+    node.create_subscription(JointState, settings.joint_topic, joints, sensor_qos(depth))
+
+
+def subscribe_to_marker(
+    node: NpmlNode | Inbox, settings: ArmSettings, topic: str, on_tool: ToolCallback, *, depth: int
+) -> None:
+    """Subscribe to one of the sensor's topics."""
 
     def pose(message: PoseStamped) -> None:
         header, position, turn = message.header, message.pose.position, message.pose.orientation
@@ -95,12 +112,8 @@ def subscribe_to_arm(
             node.now(), seconds_of(header.stamp), header.frame_id, position_of(message.point), ()
         )
 
-    node.create_subscription(JointState, settings.joint_topic, joints, sensor_qos(depth))
-    if settings.tool_topic:
-        kind, callback = (
-            (PointStamped, point) if settings.tool_type == "point" else (PoseStamped, pose)
-        )
-        node.create_subscription(kind, settings.tool_topic, callback, sensor_qos(depth))
+    kind, callback = (PointStamped, point) if settings.tool_type == "point" else (PoseStamped, pose)
+    node.create_subscription(kind, topic, callback, sensor_qos(depth))
 
 
 def tool_path_of(poses: Sequence[PoseStamped], frame: str = "") -> ToolPath:

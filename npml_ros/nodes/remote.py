@@ -103,13 +103,8 @@ class Remote:
     def follow(self, path: Any) -> None:
         """Send a `nav_msgs/Path` and wait for its end."""
         self.require_enabled()
-        node, topic = self.node, self.name("path")
-        publisher = node.create_publisher(type(path), topic, 1)
-        # A viewer or a recorder may match before the tracker does.
-        node.wait(
-            lambda: publisher.get_subscription_count() >= max(node.count_subscribers(topic), 1),
-            ANSWER_SECONDS,
-        )
+        publisher = self.node.create_publisher(type(path), self.name("path"), 1)
+        self.await_subscribers(publisher)
         with self.stopping_on_trouble():
             before = self.values["requests"]
             publisher.publish(path)
@@ -117,6 +112,14 @@ class Remote:
             if refusal := self.values["refusal"]:
                 raise RefusedError(f"Refused: {refusal}.")
             self._see_through("tracking")
+
+    def await_subscribers(self, publisher: Any) -> None:
+        """Wait for all of them: a viewer or a recorder may match before the node that acts."""
+        node, topic = self.node, publisher.topic_name
+        node.wait(
+            lambda: publisher.get_subscription_count() >= max(node.count_subscribers(topic), 1),
+            ANSWER_SECONDS,
+        )
 
     def require_enabled(self) -> None:
         """Raise, with the remedy, unless it may move."""

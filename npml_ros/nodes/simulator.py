@@ -33,7 +33,8 @@ _MOST_STEPS_BEHIND = 200
 class SimulatorNode(NpmlNode):
     """Converts messages for a `World`. A demo with more to simulate extends it."""
 
-    world_kind, recorder_kind = World, Recorder
+    world_kind: type[World] = World
+    recorder_kind: Callable[[Any], Recorder] = Recorder
 
     def __init__(self, **options: Any) -> None:
         super().__init__("simulator", **options)

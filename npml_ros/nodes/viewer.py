@@ -30,6 +30,7 @@ _TICK_SECONDS, _IDLE_SECONDS, _SELDOM = 0.04, 0.1, 24
 _LAYERS = {
     # What draws it, and how many ticks apart.
     "uncertainty": (markers.uncertainty, 2),
+    "load": (markers.load, 2),
     "measured_path": (markers.measured_path, 4),
     "wanted_path": (markers.wanted_path, 12),
     "basis_points": (markers.basis_points, _SELDOM),
@@ -90,6 +91,10 @@ class ViewerNode(NpmlNode):
         messages.subscribe_to_arm(
             inbox, self._settings, scene.joints.read, lambda *m: scene.on_tool(*m[:4]), depth=1
         )
+        if topic := self._settings.load_topic:
+            messages.subscribe_to_marker(
+                inbox, self._settings, topic, lambda *m: scene.on_load(m[3]), depth=1
+            )
         inbox.create_subscription(PoseStamped, "reference", self._on_reference, sensor_qos(1))
         self._models.create_subscription(UInt8MultiArray, "model", self._on_model, LATCHED)
         try:
@@ -134,7 +139,7 @@ class ViewerNode(NpmlNode):
             text = markers.status(status.message, values, miss)
             self._show("status", text, view_frame(self.get_namespace()))
 
-    def _show(self, layer: str, shape: Marker | None, frame: str) -> None:
+    def _show(self, layer: str, shape: Marker | list[Marker] | None, frame: str) -> None:
         self._layers[layer].publish(MarkerArray(markers=markers.placed(shape, frame)))
 
 

@@ -38,6 +38,7 @@ class Scene:
         self.measured: deque[tuple[float, ...]] = deque(maxlen=TRAIL_POINTS)
         self.wanted: deque[tuple[float, ...]] = deque(maxlen=TRAIL_POINTS)
         self._tool = ToolReader(settings.tool_timeout)
+        self._load: Sequence[float] = ()
         self._offered = self._path = np.empty((0, 3))
 
     @property
@@ -49,6 +50,17 @@ class Scene:
         """Take a measurement."""
         if self._tool.read(now, stamp, frame, position):
             self.measured.append((self._tool.stamp, *position))
+
+    def on_load(self, position: Sequence[float]) -> None:
+        """Take a measurement of a hanging load."""
+        self._load = position
+
+    def string(self) -> Array | None:
+        """(2, 3): the tool, and the load that hangs from it."""
+        if not self._load or (pose := self.tool_pose()) is None:
+            return None
+        ends = np.array([pose[0], self._load])
+        return ends if (np.abs(ends) < 1e6).all() else None
 
     def on_reference(self, stamp: float, position: Sequence[float]) -> None:
         """Take the tracker's reference."""

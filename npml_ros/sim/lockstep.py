@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 from npml_ros.control import learner as learning
 from npml_ros.control.learner import Learner
@@ -35,7 +36,8 @@ class Lockstep:
         command: The tracker's newest, or None.
     """
 
-    world_kind, recorder_kind = World, Recorder
+    world_kind: type[World] = World
+    recorder_kind: Callable[[Any], Recorder] = Recorder
 
     def __init__(
         self, scenario: Scenario, settings: ArmSettings | None = None, saved: ArmModel | None = None
@@ -67,6 +69,11 @@ class Lockstep:
     def finished(self) -> bool:
         """Whether a demo with an end of its own has reached it."""
         return False
+
+    @property
+    def note(self) -> str:
+        """What the live line says of the state."""
+        return self.tracker.reason
 
     def step(self) -> None:
         """Move the world, deliver its messages, and let the learner and the tracker answer."""

@@ -9,7 +9,14 @@ from npml_ros.settings import Settings, setting
 class Scenario(Settings):
     """The defaults are the standard case. Lengths are in metres and times in seconds."""
 
-    demo: str = setting("tracking", "Which demo this is.", choices=("tracking",))
+    demo: str = setting(
+        "tracking",
+        "Which demo this is.",
+        choices=(
+            "tracking",
+            "policy",
+        ),
+    )
     robot: str = setting("wam", "`wam`, `sarcos` or a URDF file.")
     seed: int = setting(
         0, "Draws the arm's faults, the sensor's frame and its noise.", low=0, high=2**31 - 1
@@ -43,6 +50,10 @@ class Scenario(Settings):
     lap_seconds: float = setting(10.0, "For one figure eight.", low=1, high=600)
     string_length: float = setting(0.2, "Of a hanging load.", low=0.05, high=2)
     swing_damping: float = setting(0.02, "A hanging load's damping ratio.", low=0, high=1)
+    method: str = setting(
+        "gp-gradient", "How the policy demo learns.", choices=("gp-gradient", "pilco")
+    )
+    policy: str = setting("", "A saved policy for that demo, which then does not practise.")
     gui: bool = setting(False, "Open a PyBullet window.")
 
 

@@ -65,6 +65,8 @@ class Run:
             _distances(self.path.positions),
             _distances(self.reference[np.isfinite(self.errors)]),
         )
+        if not lap[-1]:
+            return travelled * math.nan
         laps, rest = np.divmod(travelled, lap[-1])
         return np.asarray(laps * self.path.times[-1] + np.interp(rest, lap, self.path.times))
 

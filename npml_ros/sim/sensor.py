@@ -1,5 +1,6 @@
 """A position sensor in its own frame: noisy, late, and now and then plainly wrong."""
 
+import copy
 from collections import deque
 
 import numpy as np
@@ -26,6 +27,12 @@ class Sensor:
         self._seen: deque[tuple[Array, Array]] = deque(
             maxlen=round(scenario.sensor_latency / dt) + 1
         )
+
+    def second_marker(self) -> "Sensor":
+        """The same sensor, following something else."""
+        other = copy.copy(self)
+        other._seen = deque(maxlen=self._seen.maxlen)
+        return other
 
     def in_frame(self, positions: Array) -> Array:
         """(..., 3) from the base's frame to the sensor's, exactly."""
