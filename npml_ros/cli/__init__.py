@@ -2,13 +2,31 @@
 
 import os
 import sys
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from npml_ros.cli import arm, demos, models, train
 from npml_ros.errors import NpmlError
 
+
+class _Sections(TyperGroup):
+    """Lists the commands by section in plain text. Loading rich would double the wait for help."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for name, command in self.commands.items():
+            rows = sections.setdefault(getattr(command, "rich_help_panel", ""), [])
+            rows.append((name, command.get_short_help_str(200)))
+        for title, rows in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(rows)
+
+
 app = typer.Typer(
+    cls=_Sections,
+    rich_markup_mode=None,
     help="Learn how a robot arm really moves, and make it track paths precisely.",
     no_args_is_help=True,
     add_completion=False,
