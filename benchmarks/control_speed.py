@@ -64,8 +64,8 @@ def tracker_step(model):
     return 1e6 * stepping / len(inputs), 1e6 * whole / len(inputs)
 
 
-def path_targets():
-    centre = WAM.chain.poses(WAM.start[None]).position[0]
+def path_targets(model=None):
+    centre = model.predict(WAM.start) if model else WAM.chain.poses(WAM.start[None]).position[0]
     lap = WAM.figure_eight(centre, 0.3, 10.0).positions
     steps = np.linspace(0, len(lap) - 1, 2000, endpoint=False)
     return np.column_stack([np.interp(steps, np.arange(len(lap)), axis) for axis in lap.T])
@@ -142,6 +142,17 @@ def our_solve(model):
     return lambda: model.solve(*next(cycle))
 
 
+def our_step(model):
+    """The same job as placo's: the next point of a figure eight, within joint and speed limits."""
+    targets, q = itertools.cycle(path_targets(model)), WAM.start
+
+    def step():
+        nonlocal q
+        q = model.step(next(targets), q, 2 * DT)
+
+    return step
+
+
 def pybullet_solve():
     client = pybullet.connect(pybullet.DIRECT)
     body = pybullet.loadURDF(str(WAM.file), useFixedBase=True, physicsClientId=client)
@@ -167,6 +178,7 @@ if __name__ == "__main__":
         size = f"{len(model.residual.basis)} basis points"
         alone, whole = np.median([tracker_step(model) for _ in range(3)], axis=0)
         rows += [(f"Tracker.step, {size}", alone), ("  with its two input messages", whole)]
+        rows.append((f"ArmModel.step, {size}", microseconds(our_step(model))))
         rows.append((f"ArmModel.solve, {size}", microseconds(our_solve(model))))
     peers = {"Pink": pink_step, "mink": mink_step, "placo": placo_step}
     rows += [(f"{name} step", microseconds(make())) for name, make in peers.items()]

@@ -227,3 +227,18 @@ def test_taking_up_backlash_puts_the_links_where_they_should_be():
     backlash = np.array([-0.004, -PLAY / 3, 0.001, 0.0])
     q = with_backlash_taken_up(links, backlash)
     np.testing.assert_allclose(q + backlash * directions(q), links, atol=3e-5)
+
+
+def test_a_step_is_damped_least_squares_within_its_limits():
+    rng = np.random.default_rng(3)
+    model = model_of(flawed_chain(rng), sag=0.01, limits=[[-1] * 5, [1] * 5])
+    q, error = rng.uniform(-0.5, 0.5, 5), np.array([1e-3, -2e-3, 2e-3])
+    slopes = numeric_jacobian(model.predict, q)
+    expected = slopes.T @ np.linalg.solve(slopes @ slopes.T + 0.0025**2 * np.eye(3), error)
+    np.testing.assert_allclose(model.step(model.predict(q) + error, q) - q, expected, atol=1e-7)
+    for _ in range(200):
+        q, before = model.step([5.0, 5.0, 5.0], q, 0.05), q
+        assert np.abs(q).max() <= 1 and np.abs(q - before).max() <= 0.05 + 1e-12
+    for arguments in (([np.nan, 0, 0], q), ([0, 0], q), ([0, 0, 0], q * np.inf), ([0] * 3, q, 0)):
+        with pytest.raises(InputError):
+            model.step(*arguments)

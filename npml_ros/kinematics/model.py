@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from npml_ros.arrays import Array, checked
-from npml_ros.errors import FitError
+from npml_ros.errors import FitError, InputError
 from npml_ros.gp.posterior import Posterior
 from npml_ros.kinematics.backlash import directions
 from npml_ros.kinematics.chain import Chain
 from npml_ros.kinematics.forward import tool_poses
 from npml_ros.kinematics.samples import Samples
-from npml_ros.kinematics.solver import TOLERANCE, descend
+from npml_ros.kinematics.solver import LONGEST_STEP, TOLERANCE, descend, step_towards
 
 if TYPE_CHECKING:
     from npml_ros.kinematics.urdf import Urdf
@@ -200,6 +200,22 @@ class ArmModel:
         if not math.isfinite(error):
             checked(target, "target", 3), checked(start, "start", len(travel))
         return Solution(q, error, error <= TOLERANCE)
+
+    def step(self, target: ArrayLike, start: ArrayLike, most: float = LONGEST_STEP) -> Array:
+        """One damped step from `start` (joints,) towards `target` (3,), for a loop of your own.
+
+        No joint passes its limits or moves by over `most`. There is no other guard.
+        """
+        goal, q = np.array(target, np.float64), np.array(start, np.float64)
+        if not (
+            goal.shape == (3,)
+            and q.shape == self._mid_backlash.shape
+            and 0 < most < math.inf
+            and math.isfinite(step_towards(self.packed, goal, q, self.limits, float(most)))
+        ):
+            checked(target, "target", 3), checked(start, "start", self.chain.joints)
+            raise InputError(f"Cannot step by at most {most} towards {goal}.")
+        return q
 
     @cached_property
     def _mid_backlash(self) -> Array:

@@ -84,14 +84,46 @@ def add_least_motion(
 
 
 @compiled
+def _bounded_step(
+    jacobian: Array, error: Array, damping: float, q: Array, bounds: Array, most: float, out: Array
+) -> None:
+    """Write `q` after one step, in which no joint moves by over `most` or passes its bounds."""
+    n = len(q)
+    work = np.ones((2, n))
+    step, freedom, blocked = work[0], work[1], True
+    while blocked:
+        step[:] = 0.0
+        add_least_motion(jacobian, error, freedom, damping, step)
+        blocked = False
+        for j in range(n):
+            if (q[j] <= bounds[0, j] and step[j] < 0) or (q[j] >= bounds[1, j] and step[j] > 0):
+                freedom[j], blocked = 0.0, True
+    longest = most
+    for j in range(n):
+        longest = max(longest, abs(step[j]))
+    for j in range(n):
+        out[j] = min(max(q[j] + step[j] * most / longest, bounds[0, j]), bounds[1, j])
+
+
+@compiled
+def step_towards(model: Array, target: Array, q: Array, bounds: Array, most: float) -> float:
+    """Move `q` in place by one damped step towards `target` (3). Returns the error before it."""
+    work = np.zeros((7, len(q)))
+    jacobian, error = work[:6], np.empty(3)
+    distance = pose_error(model, q, work[6], target, error, jacobian)
+    # Damping that grows with the error keeps an unreachable target from making the arm shake.
+    _bounded_step(jacobian, error, 1e-3 + distance / 2, q, bounds, most, q)
+    return distance
+
+
+@compiled
 def descend(model: Array, target: Array, q: Array, direction: Array, bounds: Array) -> float:
     """Move `q` in place towards `target` (3, or 12 with a rotation), within `bounds` (2, joints).
 
     Returns the error left, in m. It is NaN if the target or the start is not finite.
     """
     n, rows = len(q), 3 if len(target) == 3 else 6
-    errors, jacobians, work = np.empty((2, rows)), np.empty((2, 6, n)), np.empty((3, n))
-    step, freedom, trial = work[0], work[1], work[2]
+    errors, jacobians, trial = np.empty((2, rows)), np.empty((2, 6, n)), np.empty(n)
     for j in range(n):
         if not math.isfinite(q[j]):
             return math.nan
@@ -101,21 +133,7 @@ def descend(model: Array, target: Array, q: Array, direction: Array, bounds: Arr
     for _ in range(200):
         if not (distance > TOLERANCE / 2 and damping < 100):
             break
-        freedom[:] = 1.0
-        blocked = True
-        while blocked:
-            step[:] = 0.0
-            add_least_motion(jacobians[now], errors[now], freedom, damping, step)
-            blocked = False
-            for j in range(n):
-                if (q[j] <= bounds[0, j] and step[j] < 0) or (q[j] >= bounds[1, j] and step[j] > 0):
-                    freedom[j], blocked = 0.0, True
-        longest = LONGEST_STEP
-        for j in range(n):
-            longest = max(longest, abs(step[j]))
-        for j in range(n):
-            moved = q[j] + step[j] * LONGEST_STEP / longest
-            trial[j] = min(max(moved, bounds[0, j]), bounds[1, j])
+        _bounded_step(jacobians[now], errors[now], damping, q, bounds, LONGEST_STEP, trial)
         left = pose_error(model, trial, direction, target, errors[1 - now], jacobians[1 - now])
         if left < distance:
             for j in range(n):
