@@ -30,10 +30,16 @@ def value_at(times: Array, values: Array, time: float, column: int) -> float:
 
 
 @compiled
+def row_at(times: Array, values: Array, time: float, out: Array) -> None:
+    """`value_at` for every column."""
+    for column in range(len(out)):
+        out[column] = value_at(times, values, time, column)
+
+
+@compiled
 def _rows_at(times: Array, values: Array, when: Array, out: Array) -> None:
     for row in range(len(when)):
-        for column in range(out.shape[1]):
-            out[row, column] = value_at(times, values, when[row], column)
+        row_at(times, values, when[row], out[row])
 
 
 class History:
@@ -65,6 +71,12 @@ class History:
         self.times[size] = self.newest = time
         self.values[size] = row
         self.size = size + 1
+
+    def row(self, time: float) -> Array:
+        """`at` for one time."""
+        out = np.empty(self.values.shape[1])
+        row_at(self.times[: max(self.size, 1)], self.values, time, out)
+        return out
 
     def at(self, when: Array) -> Array:
         """(n,) times -> (n, width), interpolated linearly and held beyond either end."""

@@ -207,8 +207,7 @@ class Learner:
             estimate, self.work = self._refitter.refit(estimate, cells, self.screen.noise)
             self._rebuild(estimate, cells)
             return
-        for q, residual in zip(*estimate.residuals(accepted), strict=True):
-            gp.update(q, residual)
+        gp.update_rows(*estimate.residuals(accepted))
         self.model = replace(model, residual=gp.posterior(), learned_until=newest)
 
     def _rebuild(self, estimate: Estimate, cells: Samples) -> None:

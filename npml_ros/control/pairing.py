@@ -7,10 +7,11 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from npml_ros.arrays import Array, Indices, Mask
+from npml_ros.compiled import compiled
 from npml_ros.control.history import History
 from npml_ros.control.inputs import JointReader, ToolReader
 from npml_ros.control.watchdog import TOOL_CLOCK_TOLERANCE
-from npml_ros.kinematics.backlash import PLAY
+from npml_ros.kinematics.backlash import PLAY, next_direction
 from npml_ros.kinematics.samples import Samples
 
 _VELOCITY_SPAN = 0.01
@@ -35,6 +36,18 @@ class Sightings:
         return Sightings(
             np.append(self.stamps, later.stamps), np.vstack((self.values, later.values))
         )
+
+
+@compiled
+def _with_directions(q: Array, last: Array, play: Array) -> Array:
+    """Rows of joints and then their directions of travel, which carry on from the row `last`."""
+    n, rows = len(play), np.empty((len(q), len(last)))
+    for i in range(len(q)):
+        for j in range(n):
+            rows[i, j] = q[i, j]
+            rows[i, n + j] = next_direction(last[n + j], q[i, j] - last[j], play[j])
+        last = rows[i]
+    return rows
 
 
 class Pairing:
@@ -116,6 +129,7 @@ class Pairing:
             history.clear()
             self._waiting, stamps, rows = self.nothing, stamps[-1:], rows[-1:]
         last = history.values[history.size - 1] if history.size else np.append(rows[0], np.zeros(n))
-        for stamp, q in zip(stamps, rows, strict=True):
-            direction = np.minimum(np.maximum(last[n:] + (q - last[:n]) / self.play, -1.0), 1.0)
-            history.append(stamp, last := np.concatenate((q, direction)))
+        for stamp, row in zip(
+            stamps, _with_directions(np.array(rows), last, self.play), strict=True
+        ):
+            history.append(stamp, row)

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npml_ros.arrays import Array
+from npml_ros.arrays import Array, Mask
+from npml_ros.compiled import compiled
 from npml_ros.kinematics.model import ArmModel
 from npml_ros.kinematics.samples import Samples, robust_noise
 from npml_ros.kinematics.training import errors_of
@@ -21,6 +22,20 @@ _ERROR_SLOPE = 0.1
 _LASTING_SECONDS, _LASTING_SAMPLES = 0.25, 5
 _SMALLEST_CHANGE = 0.001
 _RECENT, _NOISE_SAMPLES = 7, 400
+
+
+@compiled
+def _continuing(errors: Array, level: Array, allowed: Array) -> Mask:
+    """Which errors lie near the running `level` of those kept before them."""
+    keep = np.empty(len(errors), np.bool_)
+    for row in range(len(errors)):
+        square = 0.0
+        for axis in range(len(level)):
+            square += (errors[row, axis] - level[axis]) ** 2
+        keep[row] = square < allowed[row] ** 2
+        for axis in range(len(level) if keep[row] else 0):
+            level[axis] += 0.25 * (errors[row, axis] - level[axis])
+    return keep
 
 
 class Screened(NamedTuple):
@@ -45,7 +60,7 @@ class Screen:
 
     def __init__(self) -> None:
         self.rejected, self.noise = 0, 0.0
-        self._steps: deque[Array] = deque(maxlen=_NOISE_SAMPLES)
+        self._steps = np.empty(0)
         self._recent: Samples | None = None
         self._suspects: list[tuple[float, Samples]] = []
         self._agreed = 0
@@ -60,22 +75,19 @@ class Screen:
         errors = errors_of(model, both)
         level = np.median(errors[:recent], axis=0) if recent else np.zeros(errors.shape[1])
         travel = np.linalg.norm(np.diff(both.q, axis=0, prepend=both.q[:1]), axis=1)[recent:]
-        self._steps.extend(np.diff(errors[max(recent - 1, 0) :], axis=0))
+        steps = np.diff(errors[max(recent - 1, 0) :], axis=0)
+        self._steps = np.append(self._steps, steps).reshape(-1, steps.shape[1])[-_NOISE_SAMPLES:]
         if len(self._steps) > _NOISE_SAMPLES / 10:
-            self.noise = robust_noise(np.array(self._steps)) / math.sqrt(2)
+            self.noise = robust_noise(self._steps) / math.sqrt(2)
         errors, noise = errors[recent:], max(model.residual.noise, self.noise)
         deviation = float(model.deviation(samples.q[-1]))
         allowed = _GATE * noise * math.sqrt(errors.shape[1] / 3) + np.minimum(
             _ERROR_SLOPE * travel, 20 * deviation
         )
-        keep = np.zeros(len(samples), dtype=bool)
-        for row, error in enumerate(errors):
-            if math.dist(error, level) < allowed[row]:
-                keep[row], level, self._agreed = (
-                    True,
-                    level + 0.25 * (error - level),
-                    self._agreed + 1,
-                )
+        keep = _continuing(errors, level, allowed)
+        for row, kept in enumerate(keep.tolist()):
+            if kept:
+                self._agreed += 1
                 if self._agreed >= 3:
                     self.rejected += len(self._suspects)
                     self._suspects = []

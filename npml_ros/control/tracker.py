@@ -253,7 +253,7 @@ class Tracker:
         """Where the tool should be now (12: position, rotation), while tracking with a model."""
         if self.state is not State.TRACKING or not self._references.size or self.model is None:
             return None
-        return np.asarray(self._references.at(np.array([now - self.drive.lead]))[0])
+        return self._references.row(now - self.drive.lead)
 
     @property
     def pace(self) -> float:

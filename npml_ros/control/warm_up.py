@@ -7,6 +7,7 @@ import numpy as np
 from npml_ros.control.memory import Memory
 from npml_ros.control.pairing import Pairing
 from npml_ros.control.paths import ToolPath
+from npml_ros.control.screening import Screen
 from npml_ros.control.settings import ArmSettings
 from npml_ros.control.tracker import Tracker
 from npml_ros.gp import OnlineGP, Projection
@@ -72,6 +73,7 @@ def warm_up_learner() -> None:
     gp = OnlineGP.resume(model.residual, budget=2)
     gp.update(q[0], np.zeros(3))
     gp.posterior().variance(q)
+    Screen().screen(model, np.arange(len(q), dtype=float), samples, settled=False)
     memory = Memory()
     memory.add(samples)
     memory.recall(model)

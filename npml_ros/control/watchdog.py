@@ -4,8 +4,6 @@ import math
 from collections import deque
 from collections.abc import Sequence
 
-import numpy as np
-
 from npml_ros.arrays import Array
 from npml_ros.compiled import compiled
 from npml_ros.control.history import History
@@ -105,7 +103,7 @@ class Watchdog:
 
     def joint_speed(self) -> float:
         """The fastest joint's measured speed over the last tenth of a second."""
-        earlier = self.past_joints.at(np.array([self.joints.stamp - 0.1]))[0]
+        earlier = self.past_joints.row(self.joints.stamp - 0.1)
         return farthest(earlier, self.joints.q) / 0.1
 
     def following_problem(self, gap: Array) -> str:

@@ -169,10 +169,18 @@ class OnlineGP:
 
     def update(self, x: ArrayLike, y: ArrayLike, *, count: float = 1.0) -> None:
         """Learn that the input (inputs,) gave the output (outputs,), averaged `count` times."""
-        kernel = self.kernel
-        x, y = checked(x, "x", kernel.inputs), checked(y, "y", len(self._weights))
         if not count > 0:
             raise InputError(f"count must be positive, but is {count}.")
+        self._learn(checked(x, "x", self.kernel.inputs), checked(y, "y", len(self._weights)), count)
+
+    def update_rows(self, x: ArrayLike, y: ArrayLike) -> None:
+        """`update` with each row of (n, inputs) and (n, outputs) in turn."""
+        inputs = checked(x, "x", None, self.kernel.inputs)
+        for row in zip(inputs, checked(y, "y", len(inputs), len(self._weights)), strict=True):
+            self._learn(*row, 1.0)
+
+    def _learn(self, x: Array, y: Array, count: float) -> None:
+        kernel = self.kernel
         if self._decay < 1:
             self._table[_IMPORTANCE] *= self._decay
         embed(x, kernel.lengthscales, kernel.periodic, self._features)

@@ -8,7 +8,10 @@ from scipy.spatial.transform import Rotation
 
 from npml_ros.arrays import Array
 from npml_ros.collision.bullet import load, pybullet, quietly
+from npml_ros.compiled import compiled
+from npml_ros.kinematics.screws import FRAME_WIDTH, walk
 from npml_ros.kinematics.urdf import Joint, chain_of
+from npml_ros.kinematics.vectors import add, put_pose, rotate, vector_at
 from npml_ros.sim import bullet
 from npml_ros.sim.robots import Robot
 from npml_ros.sim.scenario import Scenario
@@ -28,6 +31,18 @@ def _misplaced(joint: Joint, scenario: Scenario, rng: np.random.Generator) -> Jo
     tilt = np.radians(scenario.link_tilt_degrees) * random_direction(rng)
     error[:3, :3] = Rotation.from_rotvec(tilt).as_matrix()
     return replace(joint, origin=joint.origin @ error)
+
+
+@compiled
+def _sagged_pose(
+    chain: Array, motors: Array, compliance: Array, torque: Array, marker: Array, pose: Array
+) -> None:
+    n = len(motors)
+    links = np.zeros((2, n))
+    for j in range(n):
+        links[0, j] = motors[j] - compliance[j] * torque[j]
+    position, rotation = walk(chain, links[0], links[1], np.empty((n, FRAME_WIDTH)))
+    put_pose(pose, add(position, rotate(rotation, vector_at(marker, 0)), 1.0), rotation)
 
 
 class SimulatedArm:
@@ -119,8 +134,9 @@ class SimulatedArm:
     def marker_pose(self, q: Array | None = None) -> tuple[Array, Array]:
         """The true position (3,) and rotation (3, 3) in the base's frame, now or at `q`."""
         motors = self.q + self._play if q is None else q
-        poses = self._chain.poses((motors - self._compliance * self._gravity_torque(motors))[None])
-        return poses.position[0] + poses.rotation[0] @ self.marker, poses.rotation[0]
+        pose, torque = np.empty(12), self._gravity_torque(motors)
+        _sagged_pose(self._chain.packed, motors, self._compliance, torque, self.marker, pose)
+        return pose[:3], pose[3:].reshape(3, 3)
 
     def close(self) -> None:
         """End the physics world."""

@@ -36,7 +36,7 @@ class Sensor:
 
     def in_frame(self, positions: Array) -> Array:
         """(..., 3) from the base's frame to the sensor's, exactly."""
-        return np.asarray(positions @ self.rotation.T + self.translation)
+        return self.translation + positions.dot(self.rotation.T)
 
     def measure(self, position: Array, rotation: Array) -> Array:
         """Show it the marker now, and get the position (3,) that it reports now."""

@@ -1,10 +1,28 @@
 """The driver's side of a trajectory topic, after ros2_control's joint_trajectory_controller."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from npml_ros.arrays import Array
+from npml_ros.compiled import compiled
+from npml_ros.control.history import row_at
+
+
+@compiled
+def _begin(
+    old_times: Array, old_points: Array, now: float, delays: Array, times: Array, points: Array
+) -> bool:
+    """Fill `times`, and put the present setpoint first in `points`. False if they are malformed."""
+    row_at(old_times, old_points, now, points[0])
+    times[0], sound = now - 1e-6, True
+    for i in range(len(delays)):
+        times[i + 1] = now + max(delays[i], 0.0)
+        sound = sound and (i == 0 or delays[i] > delays[i - 1])
+        for j in range(points.shape[1]):
+            sound = sound and math.isfinite(points[i + 1, j])
+    return sound
 
 
 class TrajectoryController:
@@ -22,16 +40,15 @@ class TrajectoryController:
             points = points[:, [list(names).index(name) for name in self._joints]]
         if points.shape != (len(times), len(self._joints)) or not len(times):
             return False
-        if (times[1:] <= times[:-1]).any() or not np.isfinite(points).all():
+        all_times, all_points = np.empty(len(times) + 1), np.empty((len(times) + 1, len(names)))
+        all_points[1:] = points
+        if not _begin(self._times, self._points, now, times, all_times, all_points):
             return False
-        self._points = np.concatenate((self.setpoint(now)[None], points))
-        self._times = np.concatenate(([now - 1e-9], now + times))
+        self._times, self._points = all_times, all_points
         return True
 
     def setpoint(self, now: float) -> Array:
         """(joints,)."""
-        times, points = self._times, self._points
-        after = min(max(int(times.searchsorted(now)), 1), len(times) - 1)
-        span = max(times[after] - times[after - 1], 1e-9)
-        share = min(max((now - times[after - 1]) / span, 0.0), 1.0)
-        return np.asarray(points[after - 1] + share * (points[after] - points[after - 1]))
+        point = np.empty(len(self._joints))
+        row_at(self._times, self._points, now, point)
+        return point
