@@ -2,14 +2,15 @@
 
 import hashlib
 import os
-import re
 import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.dispatcher import Dispatcher
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -19,16 +20,18 @@ _CACHE_ROOT = Path(
 )
 
 
-_IMPORT = re.compile(rb"^from (npml_ros[\w.]*) import", re.MULTILINE)
-
-
 @cache
 def _fingerprint(module_name: str) -> str:
-    """Hash a module's source with that of every project module that it imports from."""
-    source = Path(str(sys.modules[module_name].__file__)).read_bytes()
-    digest = hashlib.sha256(source)
-    for name in _IMPORT.findall(source):
-        digest.update(_fingerprint(name.decode()).encode())
+    """Hash a module's source with the constants and the compiled code that it has imported."""
+    module = sys.modules[module_name]
+    digest = hashlib.sha256(Path(str(module.__file__)).read_bytes())
+    for name, value in vars(module).items():
+        if isinstance(value, Dispatcher) and value.py_func.__module__ != module_name:
+            digest.update(_fingerprint(value.py_func.__module__).encode())
+        elif isinstance(value, ModuleType) and value.__name__.startswith("npml_ros."):
+            digest.update(_fingerprint(value.__name__).encode())
+        elif isinstance(value, int | float | tuple) and name.isupper():
+            digest.update(repr(value).encode())
     return digest.hexdigest()[:16]
 
 
@@ -36,7 +39,7 @@ def compiled(function: Function) -> Function:
     """Compile `function` on first use, and keep the machine code in the user's cache.
 
     Numba only notices edits to a function's own file, so after an upgrade a caller could keep an
-    old guard inlined. The cache folder is therefore named after the imported sources too.
+    old guard inlined. The cache folder is therefore named after what it imports too.
     Sums may be reordered, but NaN and infinity keep their meaning: the guards depend on that.
     """
     previous = numba.config.CACHE_DIR  # type: ignore[attr-defined]
