@@ -78,6 +78,7 @@ setup(
         "pandas>=2.1",
         "pyyaml",
         "rosbags>=0.10",
+        "setproctitle",
         "threadpoolctl",
         "xacro",
     ],

@@ -22,7 +22,9 @@ def demo(robot, seed):
         command = [sys.executable, "-m", "npml_ros.cli", "demo", *options]
         with psutil.Popen(command, stdout=subprocess.PIPE, text=True) as process:
             next(line for line in process.stdout if "exploring" in line)
-            nodes = {node.cmdline()[2].rpartition(".")[2]: node for node in process.children()}
+            nodes = {
+                "".join(node.cmdline()).rpartition(".")[2]: node for node in process.children()
+            }
             for node in nodes.values():
                 node.cpu_percent()
             time.sleep(30)

@@ -157,4 +157,4 @@ def end(process):
 def process_of(run, node):
     """One node of an `npml run`."""
     children = psutil.Process(run.pid).children()
-    return next(child for child in children if f"npml_ros.nodes.{node}" in child.cmdline())
+    return next(child for child in children if f"npml_ros.nodes.{node}" in "".join(child.cmdline()))

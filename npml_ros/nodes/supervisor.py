@@ -2,12 +2,15 @@
 
 import ctypes
 import importlib.util
+import multiprocessing
 import os
 import signal
-import subprocess
 import sys
 import time
-from contextlib import suppress
+from collections.abc import Callable
+from multiprocessing.process import BaseProcess
+
+from setproctitle import setproctitle
 
 from npml_ros.errors import NpmlError
 from npml_ros.nodes.graph import Graph
@@ -25,60 +28,76 @@ def require_ros() -> None:
         )
 
 
-def _die_with_parent() -> None:
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+def _load_what_all_nodes_need() -> None:
+    """Once, before forking. It takes over a second, which each node would otherwise spend."""
+    import numpy as np
+
+    from npml_ros.control.watchdog import farthest
+    from npml_ros.nodes import messages  # noqa: F401
+
+    farthest(np.zeros(1), np.zeros(1))  # Numba finishes loading at its first call
 
 
-def _start(command: list[str], graph: Graph) -> subprocess.Popen[bytes]:
-    return subprocess.Popen(
-        command,
-        env=os.environ | graph.environment,
-        start_new_session=True,  # Ctrl-C reaches us alone, and we pass it on once
-        preexec_fn=_die_with_parent,
-    )
+def _run_node(module: str, arguments: list[str]) -> None:
+    os.environ["SPT_NOENV"] = "1"  # keeps the process's environment readable
+    setproctitle(f"python -m {module}")
+    sys.argv = [module, *arguments]
+    importlib.import_module(module).main()
 
 
-def _stop(children: list[subprocess.Popen[bytes]]) -> None:
+def _start(graph: Graph, work: Callable[..., object], *arguments: object) -> BaseProcess:
+    def child() -> None:
+        os.setsid()  # Ctrl-C reaches the parent alone, which passes it on once
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+        os.environ.update(graph.environment)
+        work(*arguments)
+
+    process = multiprocessing.get_context("fork").Process(target=child)
+    process.start()
+    return process
+
+
+def _stop(children: list[BaseProcess]) -> None:
     for child in children:
-        child.send_signal(signal.SIGTERM)
+        child.terminate()
     deadline = time.monotonic() + _GRACE_SECONDS
+    while time.monotonic() < deadline and any(child.is_alive() for child in children):
+        time.sleep(0.02)
     for child in children:
-        with suppress(subprocess.TimeoutExpired):
-            child.wait(max(deadline - time.monotonic(), 0))
         child.kill()
-        child.wait()
+        child.join()
 
 
 def run(graph: Graph) -> int:
     """Run until a node ends or a signal comes, then end all of them. Returns the exit status."""
     require_ros()
+    _load_what_all_nodes_need()
     received: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda caught, _: received.append(caught))
-    children: dict[str, subprocess.Popen[bytes]] = {}
+    children: dict[str, BaseProcess] = {}
     ended: list[str] = []
-    windows: list[subprocess.Popen[bytes]] = []
+    windows: list[BaseProcess] = []
     try:
         for node in graph.nodes:
             module = f"npml_ros.nodes.{node.name}"
-            command = [sys.executable, "-m", module, *graph.arguments(node)]
-            children[node.name] = _start(command, graph)
+            children[node.name] = _start(graph, _run_node, module, graph.arguments(node))
         if graph.rviz:
-            windows.append(_start(graph.rviz, graph))
+            windows.append(_start(graph, os.execv, graph.rviz[0], graph.rviz))
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, lambda caught, _: received.append(caught))
         while not (received or ended):
             time.sleep(0.05)
-            ended = [name for name, child in children.items() if child.poll() is not None]
-            windows = [window for window in windows if window.poll() is None]
+            ended = [name for name, child in children.items() if not child.is_alive()]
+            windows = [window for window in windows if window.is_alive()]
     finally:
         _stop([*children.values(), *windows])
     if received:
         return 128 + received[0]
-    failed = [name for name in ended if children[name].returncode]
+    failed = [name for name in ended if children[name].exitcode]
     # A node that was still starting has no handler yet for the signal that we sent it.
     orderly = 0, -signal.SIGTERM
-    failed += [name for name, child in children.items() if child.returncode not in orderly]
+    failed += [name for name, child in children.items() if child.exitcode not in orderly]
     for name in failed[:1]:
-        status = children[name].returncode
+        status = children[name].exitcode or 0
         how = (
             f"was killed by {signal.Signals(-status).name}"
             if status < 0
