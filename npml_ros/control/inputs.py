@@ -10,6 +10,9 @@ from npml_ros.compiled import compiled
 
 _EARLY = 0.02
 """s: a stamp further ahead of our clock than this is from another clock."""
+SET_BACK = 2 * _EARLY
+"""s: our own clock has been set back if it is this far behind a stamp that it has seen."""
+_LONG_AGO = -1e300
 _RELOCK_SECONDS = 1.0
 _MAX_LAYOUTS = 64
 
@@ -83,8 +86,8 @@ class JointReader:
         columns = self._layouts[layout]
         if columns is None or len(positions) != len(layout):
             return False
-        if now < self.stamp - _RELOCK_SECONDS:  # our own clock was set back
-            self._stamps[:] = self.stamp = -math.inf
+        if now < self.stamp - SET_BACK:
+            self._stamps[:] = self.stamp = _LONG_AGO  # still seen, so that no turn is lost
         before = self.stamp
         self.stamp = _take(positions, columns, self.clock.local(now, stamp), self.q, self._stamps)
         return self.stamp > before

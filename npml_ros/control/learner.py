@@ -161,7 +161,8 @@ class Learner:
         if not new or self._refitter.hold_chain:  # positions alone cannot give it back
             return
         early = (self._early + new)[-_BOOTSTRAP_ROWS:]
-        self._early = early = early[early.stamps > early.stamps[-1] - _BOOTSTRAP_SECONDS]
+        ages = early.stamps[-1] - early.stamps  # negative if the clock was set back
+        self._early = early = early[(ages >= 0) & (ages < _BOOTSTRAP_SECONDS)]
         self._search_at -= len(new)
         if self._search_at > 0 or not is_exciting(self.pairing.pair(early, 0.0)):
             return

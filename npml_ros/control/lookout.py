@@ -10,6 +10,7 @@ from npml_ros.control.guard import COAST, Guard, stopping_time
 from npml_ros.control.history import value_at
 from npml_ros.control.settings import ArmSettings
 from npml_ros.control.watchdog import Watchdog
+from npml_ros.errors import RefusedError
 from npml_ros.kinematics.forward import tool_pose
 from npml_ros.kinematics.model import ArmModel
 from npml_ros.kinematics.vectors import Vector, add
@@ -79,6 +80,7 @@ class Lookout:
             settings.box,
         )
         self._bias: Vector = (0.0, 0.0, 0.0)
+        self._measured: tuple[float, Vector] | None = None
         self._mismatch_since = math.inf
         self._anchor: tuple[float, Vector, Vector] | None = None
         self._best_clearance = -math.inf
@@ -96,9 +98,7 @@ class Lookout:
             self.clearance = _clearance(self._box, measured)
         if model is None:
             return
-        expected = position_when(
-            model.packed, past.times, past.values, past.size, stamp - model.latency
-        )
+        self._measured, expected = (stamp, measured), self._tool_when(model, stamp - model.latency)
         self.model_error = math.dist(measured, expected)
         if self.model_error < self._settings.max_model_error:
             self._mismatch_since = math.inf
@@ -107,6 +107,22 @@ class Lookout:
             self._mismatch_since = min(self._mismatch_since, now)
         self.model_fits = now - self._mismatch_since < _MISMATCH_SECONDS
         self._check_marker_moves(stamp, measured, expected)
+
+    def vet(self, old: ArmModel, new: ArmModel, *, moving: bool) -> None:
+        """Refuse a model that misses the tool where the old one does not.
+
+        With no sensor the old model is the judge, but only while the difference would move the arm.
+        """
+        past, most = self._watchdog.past_joints, self._settings.max_model_error
+        if self._measured and self.model_error < most:
+            stamp, tool = self._measured
+            miss = math.dist(tool, self._tool_when(new, stamp - new.latency))
+        elif moving and not self._settings.tool_topic:
+            miss = math.dist(*(self._tool_when(model, past.newest) for model in (old, new)))
+        else:
+            return
+        if not miss < most:
+            raise RefusedError(f"It puts the tool {1e3 * miss:.4g} mm from where it is.")
 
     def begin_motion(self) -> None:
         """A tool that starts at or beyond the box's edge may move, as long as it gets no worse."""
@@ -139,6 +155,10 @@ class Lookout:
         travel = _BLIND_LEVER * math.sqrt(guard.velocity @ guard.velocity) * seconds
         room = max(self.clearance - _BLIND_MARGIN / 2, _MARGIN)
         return min(1.0, max(pace, 0.01) * room / max(travel, 1e-9))
+
+    def _tool_when(self, model: ArmModel, time: float) -> Vector:
+        past = self._watchdog.past_joints
+        return position_when(model.packed, past.times, past.values, past.size, time)
 
     def _check_marker_moves(self, stamp: float, measured: Vector, expected: Vector) -> None:
         """Catches a marker that has fallen off, and a frozen sensor that still adds noise."""

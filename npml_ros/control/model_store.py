@@ -5,6 +5,7 @@ from pathlib import Path
 
 from npml_ros.control.learner import Learner
 from npml_ros.control.settings import ArmSettings
+from npml_ros.errors import InputError
 from npml_ros.files import keep_numbered_copy
 from npml_ros.kinematics.model import ArmModel
 
@@ -15,6 +16,9 @@ class ModelStore:
     """A model that its successor does not simply improve is kept, as `NAME.1.npz` and so on.
 
     That is one that was given up, one fitted offline, and one whose orientation is being dropped.
+
+    Attributes:
+        warning: Why the last save failed, or nothing.
     """
 
     def __init__(self, settings: ArmSettings) -> None:
@@ -22,6 +26,7 @@ class ModelStore:
         self._load, self._keep_old = settings.load_model, False
         self._orientation = settings.use_orientation and settings.tool_type != "point"
         self._saved_at, self._samples, self._restarts = -math.inf, 0, 0
+        self.warning = ""
 
     def load(self) -> ArmModel | None:
         """The saved model, if there is one."""
@@ -37,7 +42,10 @@ class ModelStore:
         """Save a model that has learned something, at most every few seconds."""
         if now - self._saved_at > _SAVE_SECONDS and learner.samples != self._samples:
             self._saved_at = now
-            self.save(learner)
+            try:
+                self.save(learner)
+            except InputError as error:
+                self.warning = f"The model is not being saved. {error}"
 
     def save(self, learner: Learner) -> None:
         """Save now, if there is anything new."""
@@ -52,4 +60,4 @@ class ModelStore:
             keep_numbered_copy(file)
         self._restarts, self._keep_old = learner.restarts, False
         model.save(file)
-        self._samples = learner.samples
+        self._samples, self.warning = learner.samples, ""

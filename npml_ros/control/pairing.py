@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from npml_ros.arrays import Array, Indices, Mask
 from npml_ros.compiled import compiled
 from npml_ros.control.history import History
-from npml_ros.control.inputs import JointReader, ToolReader
+from npml_ros.control.inputs import SET_BACK, JointReader, ToolReader
 from npml_ros.control.watchdog import TOOL_CLOCK_TOLERANCE
 from npml_ros.kinematics.backlash import PLAY, next_direction
 from npml_ros.kinematics.samples import Samples
@@ -72,7 +72,11 @@ class Pairing:
 
     def on_joints(self, now: float, stamp: float, names: Sequence[str], positions: Array) -> None:
         """Take a joint state."""
+        before = self.joints.stamp
         if self.joints.read(now, stamp, names, positions):
+            if self.joints.stamp < before:  # the clock was set back
+                self._history.clear()
+                self._new_joints = []
             self._new_joints.append((self.joints.stamp, self.joints.q.copy()))
 
     def on_tool(
@@ -84,6 +88,8 @@ class Pairing:
         quaternion: Sequence[float] = (),
     ) -> None:
         """Take a tool measurement. The quaternion is x, y, z, w."""
+        if now < self.tool.stamp - SET_BACK:  # these would meet the joints of another moment
+            self._new_sightings, self._waiting = [], self.nothing
         if not self.tool.read(now, stamp, frame, position) or self.tool.repeated:
             return
         if not self.with_orientation:
@@ -125,9 +131,6 @@ class Pairing:
             return
         history, n = self._history, len(self.joints.q)
         (stamps, rows), self._new_joints = zip(*self._new_joints, strict=True), []
-        if stamps[-1] < history.newest:  # the clock was set back
-            history.clear()
-            self._waiting, stamps, rows = self.nothing, stamps[-1:], rows[-1:]
         last = history.values[history.size - 1] if history.size else np.append(rows[0], np.zeros(n))
         for stamp, row in zip(
             stamps, _with_directions(np.array(rows), last, self.play), strict=True

@@ -128,6 +128,8 @@ class Screen:
 
     def _drifted(self, stamp: float, error: Array) -> float:
         """The least size of the mean error over each batch of the last half second."""
+        if self._drift and stamp < self._drift[-1][0]:  # the clock was set back
+            self._drift.clear()
         self._drift.append((stamp, error))
         if stamp - self._drift[0][0] < 2 * _LASTING_SECONDS:
             return 0.0

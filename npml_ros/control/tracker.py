@@ -95,9 +95,11 @@ class Tracker:
         return fresh
 
     def on_model(self, model: ArmModel) -> None:
-        """Swap in a model. The steering law closes the difference smoothly."""
+        """Swap in a model, unless it is plainly wrong. Steering closes the difference smoothly."""
         if model.joint_names != self.settings.joints:
-            raise RefusedError(f"the model is for other joints: {', '.join(model.joint_names)}")
+            raise RefusedError(f"It is for other joints: {', '.join(model.joint_names)}.")
+        if self.model is not None:
+            self.lookout.vet(self.model, model, moving=self.state is State.TRACKING)
         self.model = model
         self.drive.use(model)
 

@@ -15,6 +15,7 @@ _FROZEN_TRAVEL = 0.004
 """rad or m of joint travel that a working sensor cannot miss entirely."""
 _STUCK_TRAVEL, _STUCK_SECONDS = 0.02, 0.6
 _STIRRED = 1e-3
+_RIVALRY_SECONDS = 1.0
 
 
 @compiled
@@ -57,6 +58,8 @@ class Watchdog:
         self._most_gap = settings.per_joint(settings.max_following_error)
         self._stirred: tuple[Array, Array] | None = None
         self._stuck_since = math.inf
+        self._senders: dict[str, tuple[str, str]] = {}
+        self._rivalry, self._rivals_heard = "", -math.inf
 
     def on_joints(self, now: float, stamp: float, names: Sequence[str], positions: Array) -> bool:
         """Take a joint state. Returns whether it was new and complete."""
@@ -85,11 +88,23 @@ class Watchdog:
             )
         self.sightings.append((self.tool.stamp, position))
 
+    def on_sender(self, now: float, role: str, sender: str) -> None:
+        """Note which process spoke in a role. A restart changes that once; rivals take turns."""
+        former, latest = self._senders.setdefault(role, (sender, sender))
+        if sender != latest:
+            self._senders[role] = latest, sender
+            if sender == former:
+                both = " and ".join(sorted((sender, latest)))
+                self._rivalry = f"two {role}s are running for this arm: {both}. End one"
+                self._rivals_heard = now
+
     def problem(self, now: float) -> str:
         """Why the inputs do not allow motion, or nothing."""
         settings = self.settings
         if not -1.0 < now - self.joints.stamp <= settings.joint_timeout:
             return self._joint_problem(now)
+        if 0 <= now - self._rivals_heard < _RIVALRY_SECONDS:
+            return self._rivalry
         if self.driver_problem or not settings.tool_topic:
             return self.driver_problem
         if not 0 <= now - self._tool_heard <= settings.tool_timeout:
@@ -98,7 +113,7 @@ class Watchdog:
         if self._frozen and now - self._tool_changed > settings.tool_timeout:
             return "the marker is frozen: the joints move, but the sensor repeats one position"
         if not 0 <= now - self.learner_heard <= settings.learner_timeout:
-            return "the learner is not running"
+            return "the learner is not running, or cannot be reached"
         return ""
 
     def joint_speed(self) -> float:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from npml_ros.control import learner as learning
@@ -10,6 +11,7 @@ from npml_ros.control.refitting import Work
 from npml_ros.control.routine import Routine
 from npml_ros.control.settings import ArmSettings
 from npml_ros.control.tracker import Command, State, Tracker
+from npml_ros.errors import RefusedError
 from npml_ros.kinematics.model import ArmModel
 from npml_ros.sim.scenario import Scenario
 from npml_ros.sim.scoring import Recorder
@@ -130,7 +132,8 @@ class Lockstep:
         if now < self._learner_free:
             return
         if self._on_its_way is not None:
-            self.tracker.on_model(self._on_its_way)
+            with suppress(RefusedError):
+                self.tracker.on_model(self._on_its_way)
             self._on_its_way = None
         if now >= self._next_update:
             self._on_its_way = self.learner.update(now)

@@ -1,0 +1,107 @@
+"""Wrong models, rival processes, a full disk and a clock that goes back, with no ROS."""
+
+import resource
+from contextlib import contextmanager
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from rig import HOME, exact_model
+from test_safety import moving
+
+from npml_ros import ArmModel
+from npml_ros.control.inputs import JointReader
+from npml_ros.control.model_store import ModelStore
+from npml_ros.control.pairing import Pairing
+from npml_ros.control.settings import ArmSettings
+from npml_ros.control.tracker import State
+from npml_ros.errors import RefusedError
+
+
+@pytest.mark.parametrize("sensor", ["tool_pose", ""])
+@pytest.mark.parametrize("shift", [0.06, 1e200, np.nan])
+def test_a_well_formed_but_wrong_model_is_refused_and_the_path_goes_on(sensor, shift):
+    rig = moving(tool_topic=sensor)
+    rig.tool_on = bool(sensor)
+    with pytest.raises(RefusedError, match="mm from where it is"):
+        rig.tracker.on_model(exact_model(shift=shift))
+    rig.run(0.5)
+    assert rig.tracker.state is State.TRACKING and max(rig.errors[-50:]) < 3e-3
+
+
+def test_a_very_different_model_is_taken_once_the_sensor_has_moved():
+    rig = moving()
+    rig.read_tool = lambda x: x + np.array([0.3, 0, 0])
+    rig.finish()
+    rig.tracker.on_model(exact_model(shift=0.3))
+    rig.run(0.3)
+    assert rig.tracker.lookout.model_fits
+    assert rig.tracker.model.predict(rig.q)[0] == pytest.approx(HOME[0] + 0.3, abs=1e-3)
+
+
+@pytest.mark.parametrize("role", ["learner", "tracker"])
+def test_a_restart_is_no_fault_but_a_rival_is(role):
+    rig = moving()
+    for senders, state in (("aaabbbccc", State.TRACKING), ("dc", State.FAULT)):
+        for sender in senders:
+            rig.tracker.watchdog.on_sender(rig.now, role, sender)
+            rig.step()
+        assert rig.tracker.state is state
+    assert f"two {role}s are running for this arm: c and d" in rig.tracker.reason
+    rig.run(0.5)
+    with pytest.raises(RefusedError, match="End one"):
+        rig.enabled()
+    rig.run(0.5)
+    rig.enabled()
+
+
+@contextmanager
+def files_of_at_most(size):
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+@pytest.mark.parametrize("fitted_offline", [False, True])
+def test_a_full_disk_loses_no_model_and_is_reported_until_there_is_room(tmp_path, fitted_offline):
+    file, model = tmp_path / "arm.npz", exact_model()
+    replace(model, learned_until=float(not fitted_offline)).save(file)
+    saved, store = file.read_bytes(), ModelStore(ArmSettings(joints=("a",), model_file=str(file)))
+    store.load()
+    newer = replace(model, learned_until=2.0)
+    learner = SimpleNamespace(samples=1, restarts=0, model_to_save=lambda: newer)
+    with files_of_at_most(len(saved) // 2):
+        store.save_if_due(0.0, learner)
+    assert "not being saved" in store.warning and str(tmp_path) in store.warning
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [saved]
+    store.save_if_due(6.0, learner)
+    assert store.warning == "" and ArmModel.load(file).learned_until == 2
+    assert (saved in [path.read_bytes() for path in tmp_path.iterdir()]) == fitted_offline
+
+
+@pytest.mark.parametrize("back", [0.06, 0.3, 5.0])
+def test_no_measurement_meets_the_joints_of_another_moment_when_the_clock_goes_back(back):
+    """The tool's x equals the joint. Each stream comes in batches, as the learner gets them."""
+    pairing, paired = Pairing(("a",), with_orientation=False), []
+    true = np.arange(1, 801) / 100
+    clock = 100 + true - back * (true > 1.1)
+    for rows in np.split(np.arange(800), 20):
+        for row in rows:
+            pairing.on_joints(clock[row], clock[row], ("a",), true[row : row + 1])
+        for row in rows:
+            pairing.on_tool(clock[row], clock[row], "", (true[row], 0, 0))
+        samples = pairing.pair(pairing.take(0.0), 0.0)
+        paired += zip(samples.q[:, 0], samples.position[:, 0], strict=True)
+    assert len(paired) > 750
+    np.testing.assert_allclose(*np.transpose(paired), atol=1e-9)
+
+
+def test_a_wrapped_joint_keeps_its_turn_when_the_clock_goes_back():
+    reader = JointReader(("a",), 0.05)
+    for now, angle in ((50.0, 3.1), (50.01, -3.1), (9.0, -3.0)):
+        assert reader.read(now, now, ("a",), np.array([angle]))
+    assert reader.q[0] == pytest.approx(2 * np.pi - 3.0)
