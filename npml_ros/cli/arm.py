@@ -1,5 +1,6 @@
 """The commands for a real arm."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from npml_ros.errors import InputError
-from npml_ros.nodes.names import DEFAULT_NAMESPACE, absolute_namespace
+from npml_ros.nodes.names import DEFAULT_NAMESPACE, Side, absolute_namespace
 
 if TYPE_CHECKING:
     from npml_ros.control.paths import ToolPath
@@ -57,7 +58,11 @@ def _connected(namespace: str) -> Iterator["Remote"]:
 
         arm = Remote(node, namespace)
         arm.connect()
-        yield arm
+        try:
+            yield arm
+        finally:
+            if warning := arm.values.get("warning"):
+                print(f"Warning: {warning}", file=sys.stderr)
 
 
 @app.command(rich_help_panel=_PANEL)
@@ -99,6 +104,9 @@ def run(
     config: Annotated[Path, typer.Argument(help="The arm's ROS parameter file.")],
     namespace: OwnNamespace = "",
     rviz: Annotated[bool, typer.Option("--rviz", help="Watch in rviz2.")] = False,
+    side: Annotated[
+        Side, typer.Option(help="This machine's part, where there are two.", case_sensitive=False)
+    ] = Side.BOTH,
 ) -> None:
     """Start the learner and the tracker for an arm. Nothing moves until it is enabled."""
     from npml_ros.nodes import supervisor
@@ -109,9 +117,11 @@ def run(
     supervisor.require_ros()
     option = "" if arm.namespace == DEFAULT_NAMESPACE else f" --namespace {arm.namespace}"
     print(f"Nothing moves until you run `npml enable{option}` in another terminal.", flush=True)
-    if not arm.settings.model_file:
+    if side is Side.ARM:
+        print("On the other machine, run this with --side learning.", flush=True)
+    elif not arm.settings.model_file:
         print("There is no model_file, so what is learned will not be kept.", flush=True)
-    raise typer.Exit(supervisor.run(real_arm(arm, rviz=rviz)))
+    raise typer.Exit(supervisor.run(real_arm(arm, rviz=rviz, side=side)))
 
 
 @app.command(rich_help_panel=_PANEL)

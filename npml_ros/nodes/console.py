@@ -2,7 +2,6 @@
 
 import os
 import signal
-import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,14 +14,10 @@ from rclpy.parameter import parameter_value_to_python
 from rclpy.signals import SignalHandlerOptions
 
 from npml_ros.nodes.runtime import NpmlNode
+from npml_ros.nodes.transport import udp_only
 
 DISCOVERY_SECONDS = 8.0
 ANSWER_SECONDS = 5.0
-_PROFILES = "FASTRTPS_DEFAULT_PROFILES_FILE"
-_UDP_ONLY = """\
-<profiles><participant profile_name="npml" is_default_profile="true"><rtps>
-  <defaultUnicastLocatorList><locator><udpv4/></locator></defaultUnicastLocatorList>
-</rtps></participant></profiles>"""
 
 
 class Console(NpmlNode):
@@ -77,29 +72,10 @@ class Console(NpmlNode):
 
 
 @contextmanager
-def _without_shared_memory() -> Iterator[None]:
-    """Have Fast DDS receive by UDP alone, unless the user has configured it.
-
-    A publisher that opens a newcomer's shared-memory port may sleep 333 ms in a health check. In
-    the driver or the tracker that is a fault, and each command is a newcomer.
-    """
-    if any(name in os.environ for name in (_PROFILES, "FASTDDS_DEFAULT_PROFILES_FILE")):
-        yield
-        return
-    with tempfile.NamedTemporaryFile("w", suffix=".xml") as file:
-        print(_UDP_ONLY, file=file, flush=True)
-        os.environ[_PROFILES] = file.name
-        try:
-            yield
-        finally:
-            del os.environ[_PROFILES]
-
-
-@contextmanager
 def console(namespace: str = "/") -> Iterator[Console]:
     """A node that outlives Ctrl-C, so that the command can still stop the arm."""
-    rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
-    with _without_shared_memory():
+    with udp_only(rclpy.get_rmw_implementation_identifier()):
+        rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
         node = Console(namespace)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda caught, _: setattr(node, "signalled", caught))

@@ -54,6 +54,7 @@ class Description:
             urdf = Urdf(message.data)
             urdf.require(self._settings.joints)
         except InputError as error:
-            self._node.get_logger().warning(f"Ignoring the robot description. {error}")
+            words = f"Ignoring the robot description. {error}"
+            self._node.get_logger().warning(words, throttle_duration_sec=1.0)
         else:
             self.urdf = urdf

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +10,14 @@ from npml_ros.demos import demo_of
 from npml_ros.errors import NpmlError
 from npml_ros.files import prepare_folder
 from npml_ros.nodes.config import Config
-from npml_ros.nodes.names import resolved, view_frame
+from npml_ros.nodes.names import Side, resolved, view_frame
+from npml_ros.nodes.transport import LOOPBACK, REMOTE
 from npml_ros.sim.scenario import Scenario
 
 DEMO_NAMESPACE = "/npml_demo"
 RVIZ_CONFIG = Path(__file__).parent.parent / "config" / "npml.rviz"
+LEARNING_SIDE = {"learner", "aligner", "policy"}
+"""The nodes that may run on another machine. The rest stay beside the driver."""
 _DEMO_PATIENCE = {
     "joint_timeout": 1.0,
     "tool_timeout": 1.0,
@@ -90,13 +93,23 @@ def _arm_nodes(config: Config, **viewing: object) -> list[NodeSpec]:
     return nodes + [NodeSpec("tf_bridge", arm)] * (config.settings.tool_type == "tf")
 
 
-def real_arm(config: Config, *, rviz: bool = False) -> Graph:
+def _one_side(graph: Graph, side: Side, config: Config) -> Graph:
+    if side is Side.BOTH:
+        return graph
+    if side is Side.ARM:
+        return replace(graph, nodes=[n for n in graph.nodes if n.name not in LEARNING_SIDE])
+    clock = {"use_tracker_time": not config.use_sim_time}  # both sides share /clock already
+    nodes = [NodeSpec(n.name, n.parameters | clock) for n in graph.nodes if n.name in LEARNING_SIDE]
+    return replace(graph, nodes=nodes, environment=REMOTE)
+
+
+def real_arm(config: Config, *, rviz: bool = False, side: Side = Side.BOTH) -> Graph:
     """The learner, the tracker and the viewer for one arm, and the TF bridge if it needs one."""
     window = _rviz(config, config.settings.description_topic, {}) if rviz else []
     nodes = _arm_nodes(config)
     if config.settings.load_topic:
         nodes.append(NodeSpec("policy", nodes[0].parameters))
-    return Graph(config.namespace, nodes, rviz=window)
+    return _one_side(Graph(config.namespace, nodes, rviz=window), side, config)
 
 
 def demo_graph(
@@ -120,7 +133,7 @@ def demo_graph(
     return Graph(
         DEMO_NAMESPACE,
         [NodeSpec(demo.simulator, world), *arm, *others],
-        {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_STATIC_PEERS": ""},
+        LOOPBACK,
         _OWN_TF,
         _rviz(config, _DESCRIPTION, _OWN_TF) if rviz else [],
     )

@@ -11,6 +11,7 @@ from launch.events import Shutdown
 from launch_ros.actions import Node
 
 from npml_ros.errors import InputError, NpmlError
+from npml_ros.nodes.names import Side
 
 if TYPE_CHECKING:
     from npml_ros.nodes.graph import Graph
@@ -20,6 +21,7 @@ _READERS: dict[type, tuple[Callable[[str], Any], str]] = {
     bool: (lambda text: _TRUTH[text.lower()], "true or false"),
     int: (int, "a whole number"),
     float: (float, "a number"),
+    Side: (lambda text: Side(text.lower()), f"one of {', '.join(Side)}"),
 }
 
 

@@ -13,10 +13,10 @@ from npml_ros.control.model_store import ModelStore
 from npml_ros.control.settings import ArmSettings
 from npml_ros.control.status import learner_status
 from npml_ros.control.warm_up import warm_up_learner
-from npml_ros.errors import NpmlError
 from npml_ros.nodes import messages
 from npml_ros.nodes.inbox import Inbox
 from npml_ros.nodes.runtime import LATCHED, NpmlNode, run_node
+from npml_ros.nodes.tracker_time import IDENTITY
 
 _HEARTBEAT_SECONDS = 0.1
 _LONGEST_FIT_SECONDS = 10.0
@@ -49,10 +49,9 @@ class LearnerNode(NpmlNode):
         self._updated, now = time.monotonic(), self.now()
         if (model := self.learner.update(now)) is not None:
             self._models.publish(messages.model_message(model))
-        try:
-            self._store.save_if_due(self._updated, self.learner)
-        except NpmlError as error:
-            self.get_logger().error(f"The model is not being saved. {error}")
+        self._store.save_if_due(self._updated, self.learner)
+        if self._store.warning:
+            self.get_logger().error(self._store.warning, throttle_duration_sec=60.0)
 
     def wind_down(self, spin_once: Callable[[], None]) -> None:
         """Save the model."""
@@ -64,12 +63,12 @@ class LearnerNode(NpmlNode):
         """From a thread, so that a long fit does not look like death. A hang still does."""
         while not self._ending.wait(_HEARTBEAT_SECONDS):
             if time.monotonic() - self._updated < _LONGEST_FIT_SECONDS:
-                name, learner = self.get_fully_qualified_name(), self.learner
-                self._status.publish(
-                    messages.status_message(
-                        name, DiagnosticStatus.OK, learner.note, learner_status(learner)
-                    )
-                )
+                name, warning = self.get_fully_qualified_name(), self._store.warning
+                level = DiagnosticStatus.WARN if warning else DiagnosticStatus.OK
+                values = learner_status(self.learner) | {"warning": warning}
+                status = messages.status_message(name, level, self.learner.note, values)
+                status.hardware_id = IDENTITY
+                self._status.publish(status)
 
 
 def main() -> None:

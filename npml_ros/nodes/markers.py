@@ -98,7 +98,8 @@ def uncertainty(scene: Scene) -> Marker | None:
 
 def status(state: str, values: Mapping[str, str], miss: Array | None) -> Marker:
     """A few lines of text above the arm's base."""
-    lines = [state.upper(), *textwrap.wrap(values.get("reason", ""), 44, max_lines=4)]
+    why = values.get("reason") or values.get("warning", "")
+    lines = [state.upper(), *textwrap.wrap(why, 44, max_lines=4)]
     if miss is not None:
         lines.append(f"measured error {1e3 * np.linalg.norm(miss):.2f} mm")
     if "uncertainty_mm" in values:

@@ -1,11 +1,20 @@
 """ROS names, checked without importing ROS."""
 
 import re
+from enum import StrEnum
 
 from npml_ros.errors import InputError
 
 DEFAULT_NAMESPACE = "/npml"
 _NAME = re.compile(r"(~?/)?[A-Za-z_]\w*(/[A-Za-z_]\w*)*", re.ASCII)
+
+
+class Side(StrEnum):
+    """Which of an arm's nodes a machine runs."""
+
+    BOTH = "both"
+    ARM = "arm"
+    LEARNING = "learning"
 
 
 def checked_name(name: str, what: str) -> str:

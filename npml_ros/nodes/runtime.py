@@ -9,17 +9,23 @@ from typing import Any, TypeVar
 
 import rclpy
 from rcl_interfaces.msg import ParameterDescriptor
+from rclpy.clock import Clock, ClockType
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.signals import SignalHandlerOptions
+from std_msgs.msg import Header
 from threadpoolctl import threadpool_limits
 
 from npml_ros.errors import NpmlError
 from npml_ros.nodes.spinner import Spinner
+from npml_ros.nodes.tracker_time import TOPIC, TrackerTime
+from npml_ros.nodes.transport import udp_only
 from npml_ros.settings import Settings
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+_BARE = {"use_global_arguments": False, "start_parameter_services": False}
+_BUILT_IN = "use_sim_time", "use_tracker_time", "start_type_description_service", "qos_overrides."
 _ENDING_SIGNALS = signal.SIGINT, signal.SIGTERM
 
 AnySettings = TypeVar("AnySettings", bound=Settings)
@@ -31,7 +37,7 @@ def sensor_qos(depth: int) -> QoSProfile:
 
 
 class NpmlNode(Node):  # type: ignore[misc]
-    """A node with read-only settings.
+    """A node with read-only settings. With `use_tracker_time`, its clock is the tracker's.
 
     Attributes:
         exit_status: Set it to end the process.
@@ -40,12 +46,18 @@ class NpmlNode(Node):  # type: ignore[misc]
     def __init__(self, name: str, **options: Any) -> None:
         super().__init__(name, automatically_declare_parameters_from_overrides=True, **options)
         self.exit_status: int | None = None
+        self._tracker_time: TrackerTime | None = None
+        if self.has_parameter("use_tracker_time") and self.get_parameter("use_tracker_time").value:
+            self._tracker_time = clock = TrackerTime()
+            self.create_subscription(Header, TOPIC, clock.hear, sensor_qos(1))
+            self._await_tracker(clock)
 
     def read_settings(self, kind: type[AnySettings]) -> AnySettings:
         """Check the parameters given, and declare the rest so that `ros2 param` shows them."""
         given = {name: p.value for name, p in self.get_parameters_by_prefix("").items()}
-        built_in = ("use_sim_time", "start_type_description_service", "qos_overrides.")
-        settings = kind.from_mapping({k: v for k, v in given.items() if not k.startswith(built_in)})
+        settings = kind.from_mapping(
+            {k: v for k, v in given.items() if not k.startswith(_BUILT_IN)}
+        )
         for field in fields(settings):
             if field.name in given:
                 self.undeclare_parameter(field.name)
@@ -60,10 +72,31 @@ class NpmlNode(Node):  # type: ignore[misc]
 
     def now(self) -> float:
         """s, on the node's clock."""
+        if self._tracker_time:
+            return self._tracker_time.now()
         return float(self.get_clock().now().nanoseconds) * 1e-9
+
+    def create_timer(self, seconds: float, callback: Callable[[], None], **options: Any) -> Any:
+        """On the steady clock, unless time is simulated. Setting the date back would stop it."""
+        if not self.get_parameter("use_sim_time").value:
+            options.setdefault("clock", Clock(clock_type=ClockType.STEADY_TIME))
+        return super().create_timer(seconds, callback, **options)
 
     def wind_down(self, spin_once: Callable[[], None]) -> None:
         """Finish up before the process ends. Messages still flow while `spin_once` is called."""
+
+    def _await_tracker(self, clock: TrackerTime) -> None:
+        executor = SingleThreadedExecutor(context=self.context)
+        executor.add_node(self)
+        while not clock.known:
+            self.get_logger().info(
+                f"Waiting for the tracker in {self.get_namespace()}. Both machines need the same "
+                "ROS_DOMAIN_ID, and must be able to discover each other.",
+                throttle_duration_sec=30.0,
+            )
+            executor.spin_once(timeout_sec=0.1)
+        executor.remove_node(self)
+        self.get_logger().info("Found the tracker.")
 
 
 def run_node(make: Callable[[], NpmlNode], *, fast: bool = False) -> None:
@@ -73,11 +106,14 @@ def run_node(make: Callable[[], NpmlNode], *, fast: bool = False) -> None:
     """
     status = 1
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    # rclpy's own handlers shut the context down at once, when we may still have an arm to brake.
-    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     try:
+        with udp_only(rclpy.get_rmw_implementation_identifier()):
+            # rclpy's own handlers shut down at once, when we may still have an arm to brake.
+            rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+            first = Node("_joining", enable_rosout=False, **_BARE)  # settles the transport
         threadpool_limits(1)
         node = make()
+        first.destroy_node()
         for number in _ENDING_SIGNALS:
             signal.signal(number, lambda *_: setattr(node, "exit_status", node.exit_status or 0))
         executor = SingleThreadedExecutor()

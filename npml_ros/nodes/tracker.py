@@ -10,7 +10,6 @@ import rclpy
 from diagnostic_msgs.msg import DiagnosticStatus
 from geometry_msgs.msg import PoseStamped
 from nav_msgs.msg import Path
-from std_msgs.msg import UInt8MultiArray
 
 from npml_ros.arrays import Array
 from npml_ros.control.routine import Routine
@@ -18,10 +17,10 @@ from npml_ros.control.settings import ArmSettings
 from npml_ros.control.status import tracker_status
 from npml_ros.control.tracker import State, Tracker
 from npml_ros.control.warm_up import warm_up_tracker
-from npml_ros.errors import NpmlError
 from npml_ros.kinematics.quaternions import quaternion_from
 from npml_ros.nodes import messages
 from npml_ros.nodes.description import Description
+from npml_ros.nodes.learner_link import LearnerLink
 from npml_ros.nodes.outputs import make_output
 from npml_ros.nodes.requests import Requests
 from npml_ros.nodes.runtime import LATCHED, NpmlNode, run_node
@@ -51,12 +50,11 @@ class TrackerNode(NpmlNode):
         self._requests = Requests(self, tracker)
         self._reference = PoseStamped()
         self._references = self.create_publisher(PoseStamped, "reference", 50)
-        self._due = self._reported = -math.inf
+        self._due = self._stepped = self._reported = -math.inf
         self._logged = State.STARTING
         tracker.watchdog.driver_problem = self._output.problem()
         messages.subscribe_to_arm(self, settings, self._on_joints, self._on_tool, depth=5)
-        self.create_subscription(UInt8MultiArray, "model", self._on_model, LATCHED)
-        self.create_subscription(DiagnosticStatus, "learner_status", self._on_learner, 1)
+        self._learner = LearnerLink(self, tracker)
         if settings.autostart:
             self.create_subscription(Path, "routine", self._on_routine, LATCHED)
         self._backstop = self.create_timer(_BACKSTOP_SECONDS, lambda: self._step(self.now()))
@@ -71,10 +69,9 @@ class TrackerNode(NpmlNode):
 
     def _on_joints(self, now: float, stamp: float, names: Sequence[str], positions: Array) -> None:
         period = self.tracker.guard.period
-        if (
-            self.tracker.on_joints(now, stamp, names, positions)
-            and not period / 2 < self._due - now < 1
-        ):
+        fresh = self.tracker.on_joints(now, stamp, names, positions)
+        # A timer that is always being reset misses a clock that goes back, so look for that here.
+        if now < self._stepped or (fresh and not period / 2 < self._due - now < 1):
             self._due = min(max(self._due, now - period / 2), now + period / 2) + period
             self._backstop.reset()
             self._step(now)
@@ -84,21 +81,11 @@ class TrackerNode(NpmlNode):
     ) -> None:
         self.tracker.watchdog.on_tool(now, stamp, frame, position)
 
-    def _on_model(self, message: UInt8MultiArray) -> None:
-        try:
-            self.tracker.on_model(messages.model_of(message))
-        except NpmlError as error:
-            self.get_logger().error(f"Keeping the old model: {error}", throttle_duration_sec=5.0)
-
-    def _on_learner(self, status: DiagnosticStatus) -> None:
-        has_model = messages.values_of(status).get("has_model") == "True"
-        self.tracker.on_learner(self.now(), status.message, has_model)
-
     def _on_routine(self, message: Path) -> None:
         self._routine.path = messages.tool_path_of(message.poses, message.header.frame_id)
 
     def _step(self, now: float) -> None:
-        tracker = self.tracker
+        tracker, self._stepped = self.tracker, now
         self._requests.poll()
         self._routine.step(now)
         if (command := tracker.step(now)) is not None:
@@ -119,15 +106,18 @@ class TrackerNode(NpmlNode):
         values = tracker_status(tracker) | {
             "requests": str(requests.answered),
             "refusal": requests.refusal,
+            "warning": self._learner.warning,
             "unchecked_links": self._description.unchecked,
         }
         self._publish_status(tracker.state, values)
+        self._learner.tell_time()
         if tracker.state is State.FAULT and self._logged is not State.FAULT:
             self.get_logger().error(f"Fault: {tracker.reason}")
         self._reported, self._logged = now, tracker.state
 
     def _publish_status(self, state: State, values: dict[str, str]) -> None:
-        name, level = self.get_fully_qualified_name(), _LEVELS.get(state, DiagnosticStatus.OK)
+        usual = DiagnosticStatus.WARN if values.get("warning") else DiagnosticStatus.OK
+        name, level = self.get_fully_qualified_name(), _LEVELS.get(state, usual)
         self._status.publish(messages.status_message(name, level, state.value, values))
 
 
