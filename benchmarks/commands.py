@@ -1,0 +1,90 @@
+"""How long the commands take, from the shell, once everything is compiled.
+
+python benchmarks/commands.py [start] [simulate] [offline]
+"""
+
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+
+import numpy as np
+from common import microseconds, print_table
+
+from npml_ros import ArmModel
+from npml_ros.sim.lockstep import Lockstep
+from npml_ros.sim.scenario import Scenario
+
+NPML = [sys.executable, "-m", "npml_ros.cli"]
+
+
+def seconds(*arguments, until=None):
+    """To the command's end, or to its first line with the word `until`."""
+    with tempfile.TemporaryDirectory() as folder:
+        began, options = time.perf_counter(), {"stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen([*NPML, *arguments], cwd=folder, **options) as process:
+            next((line for line in process.stdout if until and until in line), None)
+            taken = time.perf_counter() - began
+            process.communicate(timeout=60)
+    assert process.returncode == 0
+    return taken
+
+
+def loop_speed(duration):
+    with Lockstep(Scenario(seed=1001)) as loop:
+        began = time.perf_counter()
+        loop.run(duration)
+        return duration / (time.perf_counter() - began)
+
+
+def time_the_start():
+    start = "demo", "--duration", "0.3"
+    seconds(*start)
+    rows = [
+        ("npml --help, s", statistics.median(seconds("--help") for _ in range(9))),
+        (
+            "npml demo, to first motion, s",
+            statistics.median(seconds(*start, until="exploring") for _ in range(5)),
+        ),
+    ]
+    print_table("Starting", ("Figure", "Value"), rows)
+
+
+def time_simulating():
+    loop_speed(5)
+    rows = []
+    for duration in (3.3, 33, 330):
+        whole = duration / seconds("simulate", "--seed", "1001", "--duration", str(duration))
+        rows.append((duration, whole, loop_speed(duration)))
+    print_table("Times real time", ("Arm time, s", "npml simulate", "Its loop alone"), rows)
+
+
+def time_the_offline_commands():
+    """A WAM's continuous recording, at a small size, the usual size and ten times that."""
+    rows = []
+    for duration in (3.3, 33, 330):
+        with tempfile.TemporaryDirectory() as out:
+            seconds("simulate", "--seed", "1002", "--duration", str(duration), "--out", out)
+            data, model, path = (f"{out}/{name}" for name in ("samples.csv", "m.npz", "path.csv"))
+            times = [
+                seconds("fit", data, "--out", model),
+                seconds("predict", model, data, "--out", path),
+                seconds("solve", model, path, "--out", f"{out}/joints.csv"),
+            ]
+            loaded, q = ArmModel.load(model), np.loadtxt(data, delimiter=",", skiprows=1)[:, 1:8]
+            times.append(1e-6 * microseconds(partial(loaded.predict, q), repeats=3))
+        rows.append((len(q), *times))
+    header = "Rows", "npml fit", "npml predict", "npml solve", "ArmModel.predict"
+    print_table("Seconds", header, rows)
+
+
+if __name__ == "__main__":
+    parts = {
+        "start": time_the_start,
+        "simulate": time_simulating,
+        "offline": time_the_offline_commands,
+    }
+    for name in sys.argv[1:] or parts:
+        parts[name]()
