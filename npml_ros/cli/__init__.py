@@ -1,5 +1,7 @@
 """The `npml` command. Each command imports what it needs when it runs, so that help is instant."""
 
+import atexit
+import gc
 import os
 import sys
 from typing import Any
@@ -40,6 +42,9 @@ def main() -> None:
     """Run a command. An error that is the input's fault is one message, and exit status 1."""
     # The matrices are small, and idle BLAS threads spin on the cores that control needs.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Searching what SciPy and Numba import for garbage takes a tenth of a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="npml")
     except NpmlError as error:

@@ -120,6 +120,7 @@ def run_node(make: Callable[[], NpmlNode], *, fast: bool = False) -> None:
         executor.add_node(node)
         spinner = Spinner(node, executor) if fast else executor
         gc.freeze()  # a full collection over Numba's objects would pause the control loop
+        gc.set_threshold(700)  # often, and so briefly
         try:
             while node.exit_status is None:
                 spinner.spin_once(timeout_sec=0.1)
