@@ -80,7 +80,7 @@ def joints_along(
 ) -> Array:
     """(n, joints) for closely spaced poses (n, 3 or 12), from `start` and within `bounds`."""
     steps = poses[:, :3] - poses[0, :3]
-    if not model.chain.twists.any() and np.abs(steps).max() < _NEAR:
+    if model.chain.is_bare and np.abs(steps).max() < _NEAR:
         # A bare GP bends at random beyond its data, where its tangent is the better guess.
         q = np.clip(start + steps @ np.linalg.pinv(model.jacobian(start)[:3]).T, *bounds)
         if model.deviation(q).max() > _KNOWN:

@@ -18,7 +18,6 @@ from npml_ros.control.settings import ArmSettings
 from npml_ros.errors import InputError
 from npml_ros.gp import OnlineGP, Posterior
 from npml_ros.kinematics.backlash import PLAY
-from npml_ros.kinematics.chain import Kind
 from npml_ros.kinematics.chain_fit import Terms
 from npml_ros.kinematics.model import ArmModel
 from npml_ros.kinematics.reshaping import position_only, with_joint_order
@@ -131,8 +130,7 @@ class Learner:
 
     def _resume(self, saved: ArmModel) -> None:
         gp, n = saved.residual, saved.chain.joints
-        bare = (saved.chain.kinds == Kind.STILL).all()
-        terms = Terms.geometry_only(n, latency=0.0 if bare else LATENCY_STD)
+        terms = Terms.geometry_only(n, latency=0.0 if saved.chain.is_bare else LATENCY_STD)
         estimate = Estimate(saved.chain, gp.kernel, gp.noise, terms, saved.latency, saved.lever)
         evidence = saved.evidence or imagined_evidence(saved, self._rng)
         # Today's latency may be another, so the old rows must have no say in it.

@@ -9,7 +9,6 @@ from npml_ros.gp import Kernel
 from npml_ros.kinematics.chain import Kind
 from npml_ros.kinematics.residual import Estimate, prior_kernel, tuned, with_refined_chain
 from npml_ros.kinematics.samples import Samples
-from npml_ros.kinematics.training import is_bare
 
 YOUNG_SECONDS = 5.0
 _BACKLASH_STD, _BACKLASH_GAIN = 0.002, 15.0
@@ -58,7 +57,7 @@ class Refitter:
             work, self._retune_at = Work.RETUNE, age + min(0.5 * age, 30.0)
             estimate = _retuned(estimate, cells, least_noise)
         kinds = estimate.chain.kinds
-        if is_bare(estimate):
+        if estimate.chain.is_bare:
             return estimate, work
         if self.hold_chain:
             held = replace(estimate.chain, kinds=np.full_like(kinds, Kind.STILL))

@@ -75,6 +75,11 @@ class Chain:
         """Number of joints."""
         return len(self.reference)
 
+    @property
+    def is_bare(self) -> bool:
+        """Whether it stands still, and so leaves all the work to a GP."""
+        return bool((self.kinds == Kind.STILL).all())
+
     @cached_property
     def packed(self) -> Array:
         """The flat layout that `screws` reads."""

@@ -13,7 +13,7 @@ from npml_ros.kinematics.model import ArmModel
 from npml_ros.kinematics.nominal import placed
 from npml_ros.kinematics.residual import Estimate
 from npml_ros.kinematics.samples import Samples
-from npml_ros.kinematics.training import Trainer, condensed, errors_of, is_bare
+from npml_ros.kinematics.training import Trainer, condensed, errors_of
 from npml_ros.kinematics.validation import GROSS, REGION_95, HeldOut
 from npml_ros.kinematics.verdict import Assessment
 
@@ -90,7 +90,7 @@ class CrossValidation:
             self.notes.append("A GP raised the held-out error, so the model is the chain alone.")
         if len(cells) < kept.sum() and not self._neighbours:
             self.notes.append(f"{len(cells):,} rows, evenly spread, were fitted. All were scored.")
-        distances = {} if is_bare(alone) else {"chain": by_chain.distances}
+        distances = {} if alone.chain.is_bare else {"chain": by_chain.distances}
         if self._nominal is not None:
             distances = {"urdf": self._nominal_held_out(self._nominal, cells, folds), **distances}
         method = f"by {len(np.unique(self._folds))}-fold cross-validation over stretches"
@@ -119,7 +119,7 @@ class CrossValidation:
         if self._nominal is not None:
             urdf = placed(self._nominal, self.validation.samples, model.latency).of(self._nominal)
             distances["urdf"] = _distances(urdf, samples, model.latency)
-        if not is_bare(self._first):
+        if not self._first.chain.is_bare:
             distances["chain"] = _distances(self._chain.chain, samples, self._chain.latency)
         return self._assessed(
             "from the test data", faults, rows, samples, distances, held_out, kept

@@ -53,7 +53,7 @@ def knows_orientation(model: ArmModel) -> bool:
 def _knows_axes(model: ArmModel) -> bool:
     tilts = model.covariance.diagonal()[:-6].reshape(-1, 6)[:, :3].sum(axis=1)
     held = np.ptp(model.limits, axis=0) < 1e-3
-    return bool(model.chain.twists.any() and (tilts[~held] < _SURE_ANGLE**2).all())
+    return bool(not model.chain.is_bare and (tilts[~held] < _SURE_ANGLE**2).all())
 
 
 def with_backlash_taken_up(links: Array, backlash: Array) -> Array:

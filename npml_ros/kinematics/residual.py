@@ -60,9 +60,9 @@ class Estimate:
 
 def prior_kernel(chain: Chain, periodic: Mask | None = None) -> Kernel:
     """What is expected of the residual before any data. With no chain to speak of, of the arm."""
-    bare = (chain.kinds == Kind.STILL).all()
     periodic = chain.kinds != Kind.PRISMATIC if periodic is None else periodic
-    return Kernel(_BARE_AMPLITUDE if bare else _SAG, np.full(chain.joints, _LENGTHSCALE), periodic)
+    amplitude = _BARE_AMPLITUDE if chain.is_bare else _SAG
+    return Kernel(amplitude, np.full(chain.joints, _LENGTHSCALE), periodic)
 
 
 def tuned(

@@ -46,11 +46,6 @@ def condensed(samples: Samples, errors: Array, lever: float, most: int) -> Sampl
     return replace(cells, position=position, rotation=rotation, count=count.astype(float))
 
 
-def is_bare(estimate: Estimate) -> bool:
-    """Whether the chain stands still, and the GP does all the work."""
-    return bool((estimate.chain.kinds == Kind.STILL).all())
-
-
 def without_gp(estimate: Estimate, samples: Samples) -> Estimate:
     """The estimate whose GP is too faint to matter, with all that the chain leaves as noise."""
     fit = _descended(estimate, samples, None)
@@ -104,7 +99,7 @@ class Trainer:
     def chain_alone(self, estimate: Estimate, samples: Samples) -> Estimate:
         """The chain with the terms that the data favour when there is no GP."""
         estimate = without_gp(estimate, samples)
-        for _ in range(0 if is_bare(estimate) else 4):
+        for _ in range(0 if estimate.chain.is_bare else 4):
             before = estimate.noise
             estimate = without_gp(with_chosen_terms(estimate, samples, self.wraps), samples)
             if estimate.noise > 0.8 * before:
@@ -134,7 +129,7 @@ class Trainer:
         # Tuning takes the chain as known, and so misses the noise that the chain has absorbed.
         unbiased = np.sqrt(len(samples) * samples.outputs / _freedom(estimate, samples))
         estimate = replace(estimate, noise=estimate.noise * unbiased)
-        if is_bare(estimate):
+        if estimate.chain.is_bare:
             return estimate
         absorber = self._absorber(estimate, samples)
         estimate = with_chosen_terms(estimate, samples, self.wraps, absorber)
@@ -153,14 +148,14 @@ class Trainer:
     def model(self, estimate: Estimate, samples: Samples) -> ArmModel:
         """Fit the chain and the GP's weights to these rows, with the priors of `estimate`."""
         faint = estimate.kernel.amplitude <= _NEGLIGIBLE * estimate.noise
-        if not is_bare(estimate):
+        if not estimate.chain.is_bare:
             fit = _descended(
                 estimate, samples, None if faint else self._absorber(estimate, samples), 5
             )
             estimate = replace(estimate, chain=fit.chain, latency=fit.latency)
         chain, size = estimate.chain, 6 * estimate.chain.joints + 6
         covariance = _descended(estimate, samples, None, 1).covariance[:size, :size]
-        if not is_bare(estimate):
+        if not estimate.chain.is_bare:
             # Nothing is known of a joint that never moved, and moving it must say so.
             covariance = covariance + np.diag(
                 np.append(np.repeat(chain.kinds == Kind.STILL, 6), np.zeros(6))

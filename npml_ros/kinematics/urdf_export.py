@@ -132,7 +132,7 @@ def _written(urdf: Urdf, changed: list[Joint], added: list[Joint]) -> str:
 
 def export_urdf(model: ArmModel, urdf: Urdf) -> Export:
     """Fit the URDF's joint origins to the model."""
-    if not model.chain.twists.any() or model.evidence is None:
+    if model.chain.is_bare or model.evidence is None:
         raise InputError("This model has no chain, or none of its poses. Fit one with `npml fit`.")
     path, order = matched_arm(urdf, model.joint_names)
     if path[-1].child == MARKER_LINK:

@@ -148,7 +148,7 @@ def undetermined(model: ArmModel, samples: Samples, *, from_urdf: bool) -> list[
     moved = np.ptp(samples.q, axis=0) >= STILL_BELOW
     fallback = "the URDF's is used" if from_urdf else "the model holds only at its recorded value"
     found += [f"{name} never moved, so its axis is unknown: {fallback}." for name in names[~moved]]
-    if (chain.kinds == Kind.STILL).all():
+    if chain.is_bare:
         return found
     slopes = chain.poses(samples.thinned(200).q, derivatives=3).derivatives[:, :, -chain.joints :]
     levers = np.linalg.norm(slopes, axis=1).mean(axis=0)
