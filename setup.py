@@ -14,6 +14,8 @@ NODES = [
     "barrett_adapter",
     "policy",
     "load_simulator",
+    "aligner",
+    "transfer_simulator",
 ]
 
 EXTRAS = {

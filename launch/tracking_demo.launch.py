@@ -4,4 +4,6 @@ from npml_ros.nodes.launching import demo_description
 
 
 def generate_launch_description():
-    return demo_description("tracking")
+    return demo_description(
+        "tracking", sibling=("", "A model to start from: another run's model.npz.")
+    )

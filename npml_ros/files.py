@@ -33,6 +33,11 @@ def keep_numbered_copy(file: Path) -> None:
     write_atomically(next(name for name in names if not name.exists()), file.read_bytes())
 
 
+def same_file(one: str | os.PathLike[str], other: str | os.PathLike[str]) -> bool:
+    """Whether writing to one path would replace the file at the other."""
+    return os.path.realpath(os.path.expanduser(one)) == os.path.realpath(os.path.expanduser(other))
+
+
 def prepare_folder(path: str | os.PathLike[str]) -> Path:
     """Make a folder for results. If it cannot be written, fail now and not after the work."""
     folder = Path(path).expanduser()

@@ -224,6 +224,14 @@ def carry(
 
 
 @app.command(rich_help_panel=_PANEL)
+def imitate(namespace: Namespace = DEFAULT_NAMESPACE) -> None:
+    """Repeat the latest motion of the config's source arm. Ctrl-C stops the arm."""
+    with _connected(namespace) as arm:
+        arm.imitate()
+        print("Done.")
+
+
+@app.command(rich_help_panel=_PANEL)
 def stop(
     namespace: Annotated[
         str, typer.Option(help="The arm's namespace.", show_default="every arm found")

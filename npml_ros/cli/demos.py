@@ -23,6 +23,7 @@ class Demo(StrEnum):
 
     TRACKING = "tracking"
     POLICY = "policy"
+    TRANSFER = "transfer"
 
 
 Which = Annotated[Demo, typer.Argument(help="Which demo.")]
@@ -44,6 +45,10 @@ Method = Annotated[
 ]
 SavedPolicy = Annotated[
     str | None, typer.Option(help="policy: run this file, and do not practise.", show_default=False)
+]
+Sibling = Annotated[
+    str | None,
+    typer.Option(help="Start from this model of the same kind of arm.", show_default=False),
 ]
 _RESULTS = Path("npml_results")
 
@@ -72,6 +77,7 @@ def demo(
     gui: Gui = False,
     method: Method = None,
     policy: SavedPolicy = None,
+    sibling: Sibling = None,
     rviz: Annotated[bool, typer.Option("--rviz", help="Watch in rviz2.")] = False,
 ) -> None:
     """Run the ROS 2 nodes against a simulated arm."""
@@ -79,7 +85,14 @@ def demo(
     from npml_ros.nodes.graph import demo_graph
 
     scenario, seconds = _prepared(
-        which, duration, robot=robot, seed=seed, gui=gui, method=method, policy=policy
+        which,
+        duration,
+        robot=robot,
+        seed=seed,
+        gui=gui,
+        method=method,
+        policy=policy,
+        sibling=sibling,
     )
     graph = demo_graph(scenario, duration=seconds, out=str(out), rviz=rviz)
     raise typer.Exit(supervisor.run(graph))
@@ -95,6 +108,7 @@ def simulate(
     gui: Gui = False,
     method: Method = None,
     policy: SavedPolicy = None,
+    sibling: Sibling = None,
 ) -> None:
     """Run the same in lock-step: no ROS, repeatable, faster than real time."""
     from npml_ros.control.tracker import State
@@ -104,9 +118,17 @@ def simulate(
     from npml_ros.sim.window import Window
 
     scenario, seconds = _prepared(
-        which, duration, robot=robot, seed=seed, gui=gui, method=method, policy=policy
+        which,
+        duration,
+        robot=robot,
+        seed=seed,
+        gui=gui,
+        method=method,
+        policy=policy,
+        sibling=sibling,
     )
     chosen, line = demo_of(scenario), LiveLine()
+    chosen.arm_settings(model_file=str(out / "model.npz"))  # refuses to replace a sibling
     with chosen.lockstep() as loop:
         folder, tracker = prepare_folder(out), loop.tracker
         window, began = Window(loop.world) if gui else None, time.monotonic()

@@ -58,6 +58,9 @@ def fit(
     angles: Angles = None,
     lengths: Lengths = None,
     urdf: Annotated[Path | None, typer.Option(help="A URDF or xacro file to start from.")] = None,
+    sibling: Annotated[
+        Path | None, typer.Option(help="Or a model of the same kind of arm. It is not changed.")
+    ] = None,
     out: Annotated[Path | None, typer.Option(help="Where to save the model (.npz).")] = None,
     report: Annotated[Path | None, typer.Option(help="Where to save an HTML report.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print only a JSON object.")] = False,
@@ -79,10 +82,11 @@ def fit(
     sensor_frame: Annotated[str | None, _in_bags("The TF frame to express it in.")] = None,
 ) -> None:
     """Learn an arm from a recording, and say how good the model is."""
-    check_outputs([out, report], [data, test, urdf])
+    check_outputs([out, report], [data, test, urdf, sibling])
     with progress_bar() as progress:
         from npml_ros.arrays import checked
         from npml_ros.kinematics.calibration import Options, calibrate
+        from npml_ros.kinematics.model import ArmModel
         from npml_ros.kinematics.urdf import Urdf
         from npml_ros.recordings.recording import Layout, read_recording
         from npml_ros.recordings.units import ANGLES, option_factor
@@ -91,10 +95,11 @@ def fit(
         description = Urdf.read(urdf) if urdf else None
         noise = checked(names_in(joint_noise) or [], "--joint-noise", None)
         noise = noise.squeeze() * option_factor(angles, ANGLES, "--angles")
-        options = Options(description, None, noise, chain, budget, seed)
-        expected = []
+        kin = ArmModel.load(sibling) if sibling else None
+        options = Options(description, None, noise, chain, budget, seed, kin)
+        expected = list(kin.joint_names) if kin else []
         with suppress(InputError):
-            expected = [j.name for j in description.arm() if j.driven] if description else []
+            expected = [j.name for j in description.arm() if j.driven] if description else expected
         layout = Layout(
             joints=names_in(joints),
             expected_joints=expected,

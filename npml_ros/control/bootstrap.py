@@ -13,7 +13,7 @@ from npml_ros.kinematics.residual import Estimate, prior_kernel
 from npml_ros.kinematics.samples import Samples, robust_noise
 
 LATENCY_STD = 0.2
-_LATENCIES = np.arange(-0.2, 0.41, 0.01)
+LATENCIES = np.arange(-0.2, 0.41, 0.01)
 _SEARCH_ROWS = 150
 _LEAST_SPREAD = 0.005
 """rad or m: the joints must have varied by this much in every combination."""
@@ -21,12 +21,12 @@ _SURE_LATENCY = 0.002
 _GROSS = 6.0
 
 
-def is_exciting(samples: Samples) -> bool:
+def is_exciting(samples: Samples, least_spread: float = _LEAST_SPREAD) -> bool:
     """Whether every joint has moved, and not only together with others."""
     n = samples.q.shape[1]
     if len(samples) < 8 * n:
         return False
-    return bool(np.linalg.eigvalsh(np.atleast_2d(np.cov(samples.q.T)))[0] > _LEAST_SPREAD**2)
+    return bool(np.linalg.eigvalsh(np.atleast_2d(np.cov(samples.q.T)))[0] > least_spread**2)
 
 
 def _linear_misfit(samples: Samples, latency: float) -> float:
@@ -46,16 +46,16 @@ def _linear_misfit(samples: Samples, latency: float) -> float:
 
 def _likely_latencies(pairing: Pairing, sightings: Sightings) -> Array:
     misfits = np.array(
-        [_linear_misfit(pairing.pair(sightings, latency), latency) for latency in _LATENCIES]
+        [_linear_misfit(pairing.pair(sightings, latency), latency) for latency in LATENCIES]
     )
     padded = np.pad(misfits, 1, constant_values=np.inf)
     dips = np.flatnonzero(
         (misfits <= padded[:-2]) & (misfits <= padded[2:]) & (misfits < 1.5 * misfits.min())
     )
-    return np.asarray(_LATENCIES[dips[np.argsort(misfits[dips])[:3]]])
+    return np.asarray(LATENCIES[dips[np.argsort(misfits[dips])[:3]]])
 
 
-def _sensor_noise(sightings: Sightings) -> float:
+def sensor_noise(sightings: Sightings) -> float:
     """From third differences, which smooth motion hardly reaches. It errs on the high side."""
     return robust_noise(np.diff(sightings.values[:, :3], 3, axis=0) / np.sqrt(20))
 
@@ -69,7 +69,7 @@ def first_estimate(
     ]
     terms = Terms.geometry_only(len(pairing.joints.q), latency=LATENCY_STD)
     size = float(np.linalg.norm(some.values[:, :3].std(axis=0)))
-    acceptable = max(2 * _sensor_noise(sightings), 0.005 * size)
+    acceptable = max(2 * sensor_noise(sightings), 0.005 * size)
     fits: list[ChainFit] = []
     for latency in _likely_latencies(pairing, some):
         for fit in islice(

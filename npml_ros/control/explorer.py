@@ -2,6 +2,7 @@
 
 With no model, every joint wiggles at its own frequency, which separates their effects quickly.
 With one, the arm tours the poses where the model is least sure, over a range that grows.
+A sibling's model needs only a short probe, and the exploration ends there if it is adopted.
 """
 
 import math
@@ -20,6 +21,7 @@ from npml_ros.kinematics.model import ArmModel
 _SAMPLE_SECONDS = 0.02
 _WIDEST_WIGGLE = 0.2
 _NARROWEST_WIGGLE = 0.04
+_NARROWEST_PROBE = 0.008
 _LIMIT_MARGIN = 0.02
 _BOX_MARGIN = 0.03
 _TOUR_POINTS = 20
@@ -47,6 +49,8 @@ class Explorer:
         self._lower = np.minimum(home, np.maximum(home - reach, limits[LOWER] + _LIMIT_MARGIN))
         self._upper = np.maximum(home, np.minimum(home + reach, limits[UPPER] - _LIMIT_MARGIN))
         self._boldness = 1.0
+        self._has_sibling, self._bouts = bool(settings.sibling_file), 0
+        self._probed = False
 
     def shrink(self) -> None:
         """Make later bouts smaller, because one came too near something."""
@@ -60,8 +64,10 @@ class Explorer:
             clearance: m from the measured tool to the workspace box.
         """
         left, away = self._seconds - elapsed, np.abs(planner.start - self.home).max() > 0.01
-        if planner.model is not None and left < 0.5:
+        if planner.model is not None and (left < 0.5 or self._probed):
             return self.way_home(planner) if away else None
+        self._probed = self._has_sibling and planner.model is None and not self._bouts
+        self._bouts += 1
         size = self._boldness
         for _ in range(_ATTEMPTS):
             if planner.model is None:
@@ -96,13 +102,15 @@ class Explorer:
     def _wiggle(self, start: Array, widest: float) -> tuple[Array, Array]:
         n = len(start)
         # The joints near the base have the longest levers, so they get the quick, small waves.
-        cycles = 0.75 + 0.55 * np.arange(n)[::-1]
+        cycles, narrowest, least = 0.75 + 0.55 * np.arange(n)[::-1], _NARROWEST_WIGGLE, 3.0
+        if self._probed:  # their wide waves are what places the sensor
+            cycles, narrowest, least = 0.5 + 0.5 * np.arange(n), _NARROWEST_PROBE, 0.8
         quickest = min(
-            math.sqrt(self._acceleration.min() / _NARROWEST_WIGGLE),
-            self._speed.min() / _NARROWEST_WIGGLE,
+            math.sqrt(self._acceleration.min() / narrowest), self._speed.min() / narrowest
         )
-        seconds = min(max(math.tau * cycles[0] / quickest, 3.0), self._seconds)
-        times = np.linspace(0, seconds, round(seconds / _SAMPLE_SECONDS) + 1)
+        seconds = min(max(math.tau * cycles.max() / quickest, least), self._seconds)
+        step = _SAMPLE_SECONDS / 8 if self._probed else _SAMPLE_SECONDS
+        times = np.linspace(0, seconds, round(seconds / step) + 1)
         share = times[:, None] / seconds
         ramp = np.clip(np.minimum(share, 1 - share) / 0.25, 0, 1)
         envelope = ramp**3 * (10 - 15 * ramp + 6 * ramp**2)

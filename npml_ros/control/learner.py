@@ -10,12 +10,14 @@ from dataclasses import replace
 import numpy as np
 
 from npml_ros.control.bootstrap import LATENCY_STD, first_estimate, is_exciting
+from npml_ros.control.borrowing import FADED, AlignedSamples, Loan
 from npml_ros.control.memory import Memory, imagined_evidence
 from npml_ros.control.pairing import Pairing
 from npml_ros.control.refitting import YOUNG_SECONDS, Refitter, Work
 from npml_ros.control.screening import Screen
 from npml_ros.control.settings import ArmSettings
-from npml_ros.errors import InputError
+from npml_ros.control.sibling import Sibling
+from npml_ros.errors import FitError, InputError
 from npml_ros.gp import OnlineGP, Posterior
 from npml_ros.kinematics.backlash import PLAY
 from npml_ros.kinematics.chain_fit import Terms
@@ -44,18 +46,25 @@ class Learner:
     Args:
         saved: A model to start from. With a sensor it is published only once fresh measurements
             agree with it.
+        sibling: Another arm's model, to adapt whenever there is none. The same holds for it.
 
     Attributes:
         model: The newest model.
         note: What it is doing, or waiting for.
         work: What the last update did.
         cells: How many averaged samples the last refit used.
+        borrowed: How many measurements the aligned samples were then worth.
         changes: How often the marker or the sensor was found to have moved.
         restarts: How often a model was given up as beyond repair.
     """
 
     def __init__(
-        self, settings: ArmSettings, saved: ArmModel | None = None, *, seed: int = 0
+        self,
+        settings: ArmSettings,
+        saved: ArmModel | None = None,
+        *,
+        sibling: ArmModel | None = None,
+        seed: int = 0,
     ) -> None:
         saved = saved and _suited(saved, settings)
         orientation = settings.use_orientation if saved is None else saved.has_orientation
@@ -70,13 +79,15 @@ class Learner:
         self.model: ArmModel | None = None
         self.note, self.work = "waiting for the arm to move", Work.NOTHING
         self.samples = self.cells = self.changes = self.restarts = 0
+        self.borrowed = 0.0
         self._saved, self._rng = saved, np.random.default_rng(seed)
         self._memory, self._early = Memory(), self.pairing.nothing
         self._fit: tuple[Estimate, OnlineGP] | None = None
         unmeasured = settings.use_orientation and not orientation
         self._refitter = Refitter(settings.basis_budget, self._rng, hold_chain=unmeasured)
-        self._search_at = 0
-        self._published, self._newest = -math.inf, 0.0
+        self._sibling = sibling and Sibling(sibling, settings, self._rng)
+        self._search_at, self._remark = 0, ""
+        self._published, self._newest, self._loan = -math.inf, 0.0, Loan()
 
     def update(self, now: float) -> ArmModel | None:
         """Learn from what has arrived. Returns a model when there is a new one to publish."""
@@ -87,12 +98,19 @@ class Learner:
             self.pairing.take(0.0)
         elif self._fit is None or self.model is None:
             self._bootstrap()
+        elif self._loan.is_new:
+            self.work = Work.REFIT
+            self._rebuild(self._fit[0], self._memory.recall(self.model))
         elif not 0 <= now - self._published < self._publishing_period():
             self._learn(self.model, *self._fit)
         if self.model is before:
             return None
         self._published = now
         return self.model
+
+    def borrow(self, samples: AlignedSamples) -> None:
+        """Take the aligner's samples in place of its last ones."""
+        self._loan.take(samples)
 
     @property
     def has_model(self) -> bool:
@@ -148,6 +166,7 @@ class Learner:
         remedy = "fit it again" if self._refitter.hold_chain else "explore to learn it again"
         self.note, self.restarts = f"{why}: {remedy}", self.restarts + 1
         self._saved = self._fit = None
+        self._loan = Loan(self._newest)
         self._memory, self.screen = Memory(), Screen()
         self._early, self._search_at = self.pairing.nothing, 0
 
@@ -162,19 +181,40 @@ class Learner:
         ages = early.stamps[-1] - early.stamps  # negative if the clock was set back
         self._early = early = early[(ages >= 0) & (ages < _BOOTSTRAP_SECONDS)]
         self._search_at -= len(new)
-        if self._search_at > 0 or not is_exciting(self.pairing.pair(early, 0.0)):
+        is_enough = self._sibling.is_enough if self._sibling else is_exciting
+        if self._search_at > 0 or not is_enough(self.pairing.pair(early, 0.0)):
             return
         self.work, self._search_at = Work.SEARCH, len(early) // 6
+        if self._sibling:
+            self._adapt(self._sibling)
+            return
         found = first_estimate(self.pairing, early, self._rng, use_chain=self.settings.use_chain)
         if found is None:
             self.note = "the motion so far does not settle a model"
             return
         estimate, samples = found
         self._memory.add(samples)
-        self.samples, self.note, self._newest = len(samples), "learning", float(early.stamps[-1])
-        self._early = self.pairing.nothing
-        self._refitter.begin(new_chain=True)
-        self._rebuild(estimate, samples.thinned(600))
+        self._begin(estimate, samples.thinned(600), "learning", new_chain=True)
+
+    def _adapt(self, sibling: Sibling) -> None:
+        self.work, self.note = Work.ADAPT, "checking the sibling's model against the sensor"
+        try:
+            adapted = sibling.adapt(self.pairing, self._early)
+        except FitError as error:
+            # A short probe is too little to learn from, and its model would end the exploration.
+            self._sibling, self._early = None, self.pairing.nothing
+            self.note, self._remark = f"{error}: learning afresh", f"; {error}"
+            return
+        if adapted:
+            estimate, self._memory, cells = adapted
+            self._begin(estimate, cells, "learning, from the sibling's model", new_chain=False)
+
+    def _begin(self, estimate: Estimate, cells: Samples, note: str, *, new_chain: bool) -> None:
+        early, self._early = self._early, self.pairing.nothing
+        self.samples, self._newest = len(early), float(early.stamps[-1])
+        self.note = note + self._remark
+        self._refitter.begin(new_chain=new_chain)
+        self._rebuild(estimate, cells)
 
     def _learn(self, model: ArmModel, estimate: Estimate, gp: OnlineGP) -> None:
         if not (sightings := self.pairing.take(estimate.latency)):
@@ -192,7 +232,7 @@ class Learner:
         if change:
             # A small change is noticed late, so some of the old cells hold it already.
             self._memory.inherit(model, self._memory.recall(model), min(change, _SMALL_CHANGE))
-            self.changes += 1
+            self.changes, self._loan = self.changes + 1, Loan(self._newest)
             self.note = f"learning; the marker or the sensor moved by {1e3 * change:.1f} mm"
             self._refitter.begin(new_chain=self._refitter.age < YOUNG_SECONDS)
         self._memory.add(accepted)
@@ -211,7 +251,10 @@ class Learner:
 
     def _rebuild(self, estimate: Estimate, cells: Samples) -> None:
         settings, self.cells = self.settings, len(cells)
-        posterior = conditioned(estimate, cells, budget=settings.basis_budget)
+        age = self._refitter.age
+        rows = self._loan.beside(cells, estimate, age)
+        posterior = conditioned(estimate, rows, budget=settings.basis_budget)
+        self.borrowed = float(rows.count[len(cells) :].sum())
         self._carry_on(estimate, posterior)
         limits = [settings.lower_limits or -np.inf, settings.upper_limits or np.inf]
         self.model = ArmModel(
@@ -224,6 +267,7 @@ class Learner:
             estimate.latency,
             self.pairing.tool.frame or "",
             self._newest,
+            cells if settings.has_source and age < FADED else None,
         )
 
 

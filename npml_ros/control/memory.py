@@ -15,6 +15,8 @@ from npml_ros.kinematics.training import errors_of
 CAPACITY = 800
 _FIRST_RADIUS = 0.02
 _VELOCITY_WEIGHT = 0.05
+_ADRIFT = 0.02
+"""m and rad."""
 _MOST_COUNT = 200.0
 """No cell outweighs this many measurements, so slow drift is followed and rest teaches little."""
 
@@ -90,15 +92,20 @@ class Memory:
         self._cells: Samples | None = None
         self._new: list[Samples] = []
         self._inherited: tuple[ArmModel, Samples] | None = None
-        self._radius, self._doubt = _FIRST_RADIUS, 0.0
+        self._radius, self._doubt, self._adrift = _FIRST_RADIUS, 0.0, False
 
     def add(self, samples: Samples) -> None:
         """Remember measurements."""
         self._new.append(samples)
 
-    def inherit(self, model: ArmModel, cells: Samples, doubt: float = 0.0) -> None:
-        """Start afresh, with cells that `model` described until now, each to within `doubt` m."""
-        self._doubt = doubt
+    def inherit(
+        self, model: ArmModel, cells: Samples, doubt: float = 0.0, *, adrift: bool = False
+    ) -> None:
+        """Start afresh, with cells that `model` described until now, each to within `doubt` m.
+
+        If they are `adrift`, the places of both the sensor and the marker are only a first guess.
+        """
+        self._doubt, self._adrift = doubt, adrift
         self._inherited, self._cells, self._new = (model, cells.thinned(CAPACITY)), None, []
         self._radius = _FIRST_RADIUS
 
@@ -126,7 +133,7 @@ class Memory:
         weights = 1 / (noise**2 / cells.count + doubt**2)
         size = float(np.sqrt(np.average((errors[:, :3] ** 2).sum(axis=1), weights=weights)))
         # From one pose the causes look alike. A bumped marker is then the likelier.
-        prior = np.repeat([1.0, 0.1, 0.1], 3) * max(size, noise)
+        prior = np.repeat([1.0, 0.1, 0.1], 3) * max(size, noise) + _ADRIFT * self._adrift
         design = _displacements(before, cells, centre)
         normal = np.einsum("n,nij,nik->jk", weights, design, design) + np.diag(prior**-2)
         change = np.linalg.solve(normal, np.einsum("n,nij,ni->j", weights, design, errors[:, :3]))

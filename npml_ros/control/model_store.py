@@ -12,6 +12,11 @@ from npml_ros.kinematics.model import ArmModel
 _SAVE_SECONDS = 5.0
 
 
+def load_sibling(settings: ArmSettings) -> ArmModel | None:
+    """The model in `sibling_file`, if that is set."""
+    return ArmModel.load(settings.sibling_file) if settings.sibling_file else None
+
+
 class ModelStore:
     """A model that its successor does not simply improve is kept, as `NAME.1.npz` and so on.
 

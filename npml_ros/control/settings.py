@@ -9,6 +9,7 @@ import numpy as np
 
 from npml_ros.arrays import Array
 from npml_ros.errors import InputError
+from npml_ros.files import same_file
 from npml_ros.kinematics.urdf import Urdf
 from npml_ros.settings import Settings, setting
 
@@ -68,6 +69,9 @@ class ArmSettings(Settings):
 
     model_file: str = setting("", "Loaded if it exists, and kept up to date.")
     load_model: bool = setting(True, "False starts afresh, and replaces `model_file`.")
+    sibling_file: str = setting(
+        "", "A model of the same kind of arm to adapt, while there is no other. Never written."
+    )
     learn: bool = setting(True, "False uses the saved model as it is.")
     use_orientation: bool = setting(False, "Learn and track orientation as well as position.")
     use_chain: bool = setting(True, "False learns a bare GP, for arms that no serial chain fits.")
@@ -85,6 +89,12 @@ class ArmSettings(Settings):
     carry_margin: float = setting(
         0.1, "How far a policy may take the hand from the straight way.", low=0.01, high=0.3
     )
+
+    source_file: str = setting("", "Another arm to learn from: a CSV file, a bag or a model.")
+    source_joints: tuple[str, ...] = setting((), "Its joints, from the base to the tool.")
+    source_joint_topic: str = setting("", "Its joint states, live or in the bag.")
+    source_tool_topic: str = setting("", "Its measured tool, likewise.")
+    source_tool_type: str = setting("pose", "As `tool_type`.", choices=("pose", "point"))
 
     joint_timeout: float = setting(0.1, "Older joint states are a fault.", low=0.01, high=2)
     tool_timeout: float = setting(0.25, "A marker lost for longer is a fault.", low=0.01, high=5)
@@ -132,6 +142,7 @@ class ArmSettings(Settings):
             object.__setattr__(self, "tool_topic", self.tool_topic or "tool_pose")
         if self.load_topic and self.use_orientation:
             raise InputError("A load is carried by position alone: set use_orientation to false.")
+        self._check_transfer()
         corners = self.workspace_min, self.workspace_max
         if any(corners) and not (
             len(corners[0]) == len(corners[1]) == 3 and np.less(*corners).all()
@@ -140,6 +151,27 @@ class ArmSettings(Settings):
                 "workspace_min and workspace_max each need x, y and z, the first below the second, "
                 f"but are {list(corners[0])} and {list(corners[1])}."
             )
+
+    @property
+    def has_source(self) -> bool:
+        """Whether there is another arm to learn from, and so an aligner."""
+        return bool(self.source_file or self.source_joint_topic)
+
+    def _check_transfer(self) -> None:
+        live = self.source_joints, self.source_joint_topic, self.source_tool_topic
+        if any(live) and not (all(live) or self.source_file):
+            raise InputError(
+                "A live source needs source_joints, source_joint_topic and source_tool_topic. "
+                "A recorded one needs source_file."
+            )
+        if self.sibling_file and not (self.learn and self.tool_topic):
+            raise InputError("Adapting sibling_file needs a tool_topic, and learn set to true.")
+        for kin, file in (("sibling", self.sibling_file), ("source", self.source_file)):
+            if file and self.model_file and same_file(file, self.model_file):
+                raise InputError(
+                    f"This arm's model would replace the {kin}'s, {file}. Save it elsewhere, with "
+                    "another model_file or --out."
+                )
 
     def within(self, urdf: Urdf) -> Self:
         """These settings, with every limit tightened to the robot description's."""

@@ -42,5 +42,6 @@ def learner_status(learner: Learner) -> dict[str, str]:
         "changes": learner.changes,
         "basis_points": len(model.residual.basis) if model else 0,
     }
-    noise = _figures(noise_mm=1e3 * model.residual.noise) if model else {}
-    return {name: str(count) for name, count in counts.items()} | noise
+    noise = 1e3 * model.residual.noise if model else math.nan
+    figures = _figures(noise_mm=noise, borrowed=learner.borrowed)
+    return {name: str(count) for name, count in counts.items()} | figures

@@ -19,9 +19,10 @@ class Demo(ABC):
 
     Attributes:
         simulator: The module in `npml_ros.nodes` that plays the driver and the sensor.
+        view: Its rviz configuration, in `config`.
     """
 
-    simulator = "simulator"
+    simulator, view = "simulator", "npml.rviz"
 
     def __init__(self, scenario: Scenario) -> None:
         self.scenario = scenario
@@ -37,7 +38,8 @@ class Demo(ABC):
 
     def arm_settings(self, **overrides: Any) -> ArmSettings:
         """What the learner and the tracker are told."""
-        return demo_settings(load_robot(self.scenario.robot), **overrides)
+        own = {"sibling_file": self.scenario.sibling}
+        return demo_settings(load_robot(self.scenario.robot), **own | overrides)
 
     def other_nodes(self, out: str) -> dict[str, dict[str, Any]]:
         """The nodes beyond learner, tracker and viewer, with what each adds to `arm_settings`."""

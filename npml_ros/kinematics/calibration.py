@@ -21,6 +21,7 @@ from npml_ros.kinematics.measurements import Fault, Measurements
 from npml_ros.kinematics.model import ArmModel
 from npml_ros.kinematics.nominal import matched_arm
 from npml_ros.kinematics.plausibility import check_units
+from npml_ros.kinematics.reshaping import as_sibling
 from npml_ros.kinematics.residual import Estimate
 from npml_ros.kinematics.term_choice import may_wrap
 from npml_ros.kinematics.training import Trainer
@@ -45,8 +46,14 @@ class Options:
     use_chain: bool = True
     budget: int = 300
     seed: int = 0
+    sibling: ArmModel | None = None
 
     def __post_init__(self) -> None:
+        if self.sibling and (self.urdf or self.sibling.chain.is_bare or not self.use_chain):
+            raise InputError(
+                "A sibling gives the chain to start from. So it must have one, and cannot go with "
+                "--urdf or --no-chain."
+            )
         if not (1 <= self.budget <= MAX_BUDGET and self.seed >= 0):
             raise InputError(
                 f"The budget ({self.budget}) must be from 1 to {MAX_BUDGET}, "
@@ -112,9 +119,19 @@ def _first_chain(search: FirstChain, options: Options) -> tuple[Estimate, list[J
         slides = (chain_of(path).kinds == Kind.PRISMATIC)[np.argsort(search.order)]
         data.rearrange(search.order, np.where(slides, data.slide_scale, 1.0))
         data.names = tuple(joint.name for joint in path if joint.driven)
-    _check(data, _ROWS_WITH_URDF if path else rows_needed(len(data.names)))
+    elif sibling := options.sibling:
+        if sorted(sibling.joint_names) == sorted(data.names):
+            search.order = np.array([data.names.index(name) for name in sibling.joint_names])
+        slides = ~sibling.residual.kernel.periodic
+        as_sibling(sibling, data.names)  # refuses other joints
+        data.rearrange(
+            search.order, np.where(slides[np.argsort(search.order)], data.slide_scale, 1)
+        )
+    _check(data, _ROWS_WITH_URDF if path or options.sibling else rows_needed(len(data.names)))
     names = data.names
-    if path:
+    if options.sibling:
+        estimate = search.from_urdf(options.sibling.chain, "sibling")
+    elif path:
         estimate = search.from_urdf(chain_of(path))
     else:
         estimate = search.free() if options.use_chain else search.bare(data.likely_latency())

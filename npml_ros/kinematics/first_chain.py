@@ -99,8 +99,8 @@ class FirstChain:
             chain, prior_kernel(chain), noise, Terms.geometry_only(chain.joints), latency
         )
 
-    def from_urdf(self, nominal: Chain) -> Estimate:
-        """From a URDF's chain, which is set aside if the data clearly contradict it."""
+    def from_urdf(self, nominal: Chain, origin: str = "URDF") -> Estimate:
+        """From a URDF's chain or a sibling's, which is set aside if the data contradict it."""
         self.latency = self.data.likely_latency()
         samples = self._samples(_CHAIN_ROWS)
         nominal = nominal.about(constant_chain(samples).reference)
@@ -113,7 +113,7 @@ class FirstChain:
 
         estimate = self._refined(centre, with_prior(_LOOSENESS[-1]))
         if self._dropped_orientation(estimate):
-            return self.from_urdf(nominal)
+            return self.from_urdf(nominal, origin)
         samples = self._samples(_CHAIN_ROWS)
         size = (
             float(np.linalg.norm(np.subtract(*np.quantile(samples.position, [0.84, 0.16], axis=0))))
@@ -126,8 +126,8 @@ class FirstChain:
             found = self._search(self._samples(_SEARCH_ROWS), estimate.chain, 400 * strained)
             if found.misfit < PLAUSIBLE and (strained or 3 * found.misfit * size < estimate.noise):
                 self.notes.append(
-                    "The data contradict the URDF, so it was not used. Look for a joint that is "
-                    "reversed, offset, coupled or out of order, or for other units."
+                    f"The data contradict the {origin}, so it was not used. Look for a joint that "
+                    "is reversed, offset, coupled or out of order, or for other units."
                 )
                 return self.free()
         samples = samples[

@@ -1,12 +1,14 @@
-"""The same model for another order of joints, or without its orientation."""
+"""The same model for other joints' names or order, another sensor, or without orientation."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from npml_ros.arrays import Indices
+from npml_ros.errors import InputError
 from npml_ros.gp import Kernel
 from npml_ros.kinematics.model import ArmModel
+from npml_ros.kinematics.nominal import Placement
 
 
 def with_joint_order(model: ArmModel, order: Indices) -> ArmModel:
@@ -33,6 +35,35 @@ def with_joint_order(model: ArmModel, order: Indices) -> ArmModel:
         joint_names=tuple(model.joint_names[i] for i in order),
         limits=model.limits.take(order, axis=1),
         evidence=evidence,
+    )
+
+
+def as_sibling(model: ArmModel, names: tuple[str, ...]) -> ArmModel:
+    """Another arm's model with these joints: matched by name or, if none is shared, in order."""
+    if sorted(model.joint_names) == sorted(names):
+        return with_joint_order(model, np.array([model.joint_names.index(name) for name in names]))
+    if len(names) != len(model.joint_names) or any(
+        ours != theirs and ours in model.joint_names
+        for ours, theirs in zip(names, model.joint_names, strict=True)
+    ):
+        raise InputError(
+            f"The sibling's joints are {', '.join(model.joint_names)}, but this arm's are "
+            f"{', '.join(names)}. A sibling has as many, with the same names or in the same order."
+        )
+    return replace(model, joint_names=names)
+
+
+def remounted(model: ArmModel, placement: Placement) -> ArmModel:
+    """The model as another sensor sees it, with another marker. Its evidence stays behind."""
+    gp, turn = model.residual, placement.rotation
+    alpha = (gp.alpha.reshape(-1, 3) @ turn.T).reshape(gp.alpha.shape)
+    turns = np.kron(np.eye(len(model.covariance) // 3), turn)
+    return replace(
+        model,
+        chain=placement.of(model.chain),
+        residual=replace(gp, alpha=alpha),
+        covariance=turns @ model.covariance @ turns.T,
+        evidence=None,
     )
 
 

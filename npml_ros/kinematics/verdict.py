@@ -6,7 +6,6 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from npml_ros.arrays import Array, Indices
-from npml_ros.kinematics.chain import Kind
 from npml_ros.kinematics.chain_search import STILL_BELOW
 from npml_ros.kinematics.measurements import Fault
 from npml_ros.kinematics.model import ArmModel
@@ -146,7 +145,11 @@ def undetermined(model: ArmModel, samples: Samples, *, from_urdf: bool) -> list[
     """What these rows leave open about the model, in words."""
     found, chain, names = [], model.chain, np.array(model.joint_names)
     moved = np.ptp(samples.q, axis=0) >= STILL_BELOW
-    fallback = "the URDF's is used" if from_urdf else "the model holds only at its recorded value"
+    fallback = (
+        "the URDF's or the sibling's is used"
+        if from_urdf
+        else "the model holds only at its recorded value"
+    )
     found += [f"{name} never moved, so its axis is unknown: {fallback}." for name in names[~moved]]
     if chain.is_bare:
         return found

@@ -149,11 +149,12 @@ def _config(given: dict[str, Any], namespace: str, folder: Path) -> Config:
         raise InputError(
             "autostart is for the demos. A real arm moves only after `npml enable`: remove it."
         )
-    if isinstance(model_file := values.get("model_file"), str):
-        try:
-            values["model_file"] = str(folder / Path(model_file).expanduser())
-        except RuntimeError:
-            raise InputError(f"model_file {model_file} starts in no user's home.") from None
+    for name, file in values.items():
+        if name.endswith("_file") and isinstance(file, str):
+            try:
+                values[name] = str(folder / Path(file).expanduser())
+            except RuntimeError:
+                raise InputError(f"{name} {file} starts in no user's home.") from None
     settings = ArmSettings.from_mapping(values)
     if not settings.command_topic:
         raise InputError("command_topic is not set. `npml doctor` lists the controllers' topics.")

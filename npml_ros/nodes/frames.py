@@ -24,12 +24,27 @@ _LISTEN_SECONDS = 2.0
 """How long it listens before it believes that a frame has no parent."""
 
 
-def _transform(parent: str, child: str, pose: Array, stamp: float) -> TransformStamped:
+def transform_of(parent: str, child: str, pose: Array, stamp: float) -> TransformStamped:
+    """From a pose (7,): position, then quaternion."""
     message = TransformStamped(child_frame_id=child)
     message.header.frame_id, message.header.stamp = parent, messages.time_of(stamp)
     shift, turn = message.transform.translation, message.transform.rotation
     shift.x, shift.y, shift.z, turn.x, turn.y, turn.z, turn.w = pose.tolist()
     return message
+
+
+def link_transforms(
+    urdf: Urdf, positions: Mapping[str, float], stamp: float, prefix: str = ""
+) -> list[TransformStamped]:
+    """One for each joint. `prefix` goes before each link's name."""
+    joints = urdf.joints.values()
+    poses = pose_of(
+        np.array([j.origin @ joint_motion(j, positions.get(j.name, 0)) for j in joints])
+    )
+    return [
+        transform_of(prefix + j.parent, prefix + j.child, pose, stamp)
+        for j, pose in zip(joints, poses, strict=True)
+    ]
 
 
 class Frames:
@@ -56,19 +71,12 @@ class Frames:
         """Put the view frame on this one."""
         if frame not in ("", self._anchor):
             self._anchor = frame
-            link = _transform(frame, self.view, pose_of(np.eye(4)), 0)
+            link = transform_of(frame, self.view, pose_of(np.eye(4)), 0)
             self._fixed.publish(TFMessage(transforms=[link]))
 
     def show_links(self, urdf: Urdf, positions: Mapping[str, float], stamp: float) -> None:
         """Publish a robot's links, as robot_state_publisher does for a real one."""
-        joints = urdf.joints.values()
-        poses = pose_of(
-            np.array([j.origin @ joint_motion(j, positions.get(j.name, 0)) for j in joints])
-        )
-        links = [
-            _transform(j.parent, j.child, p, stamp) for j, p in zip(joints, poses, strict=True)
-        ]
-        self._moving.publish(TFMessage(transforms=links))
+        self._moving.publish(TFMessage(transforms=link_transforms(urdf, positions, stamp)))
 
     def is_loose(self, sensor: str) -> bool:
         """Whether nobody else joins this frame to the arm."""
@@ -86,7 +94,7 @@ class Frames:
             root_in_sensor = quaternion_matrix(messages.quaternion_of(found.rotation))
             root_in_sensor[:3, 3] = messages.position_of(found.translation)
             pose = pose @ root_in_sensor
-        link = _transform(self.view, root, pose_of(pose), self._node.now())
+        link = transform_of(self.view, root, pose_of(pose), self._node.now())
         self._moving.publish(TFMessage(transforms=[link]))
 
     def _root(self, frame: str) -> str:

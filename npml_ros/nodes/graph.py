@@ -75,7 +75,9 @@ def _ros_arguments(namespace: str, remappings: dict[str, str], values: dict[str,
     return words
 
 
-def _rviz(config: Config, description_topic: str, remappings: dict[str, str]) -> list[str]:
+def _rviz(
+    config: Config, description_topic: str, remappings: dict[str, str], file: Path = RVIZ_CONFIG
+) -> list[str]:
     if not (program := shutil.which("rviz2")):
         raise NpmlError(
             "rviz2 is not on PATH. Install it (sudo apt install ros-jazzy-rviz2) and source ROS."
@@ -83,7 +85,7 @@ def _rviz(config: Config, description_topic: str, remappings: dict[str, str]) ->
     namespace = config.namespace
     description = {"robot_description": resolved(description_topic or _DESCRIPTION, namespace)}
     clock = {"use_sim_time": config.use_sim_time}
-    view = ["-d", str(RVIZ_CONFIG), "-f", view_frame(namespace)]
+    view = ["-d", str(file), "-f", view_frame(namespace)]
     return [program, *view, *_ros_arguments(namespace, remappings | description, clock)]
 
 
@@ -109,6 +111,8 @@ def real_arm(config: Config, *, rviz: bool = False, side: Side = Side.BOTH) -> G
     nodes = _arm_nodes(config)
     if config.settings.load_topic:
         nodes.append(NodeSpec("policy", nodes[0].parameters))
+    if config.settings.has_source:
+        nodes.append(NodeSpec("aligner", nodes[0].parameters))
     return _one_side(Graph(config.namespace, nodes, rviz=window), side, config)
 
 
@@ -135,5 +139,5 @@ def demo_graph(
         [NodeSpec(demo.simulator, world), *arm, *others],
         LOOPBACK,
         _OWN_TF,
-        _rviz(config, _DESCRIPTION, _OWN_TF) if rviz else [],
+        _rviz(config, _DESCRIPTION, _OWN_TF, RVIZ_CONFIG.with_name(demo.view)) if rviz else [],
     )

@@ -6,14 +6,16 @@ from collections.abc import Callable
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticStatus
+from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import UInt8MultiArray
 
 from npml_ros.control.learner import PERIOD, Learner
-from npml_ros.control.model_store import ModelStore
+from npml_ros.control.model_store import ModelStore, load_sibling
 from npml_ros.control.settings import ArmSettings
 from npml_ros.control.status import learner_status
 from npml_ros.control.warm_up import warm_up_learner
 from npml_ros.nodes import messages
+from npml_ros.nodes.aligned_cloud import samples_of
 from npml_ros.nodes.inbox import Inbox
 from npml_ros.nodes.runtime import LATCHED, NpmlNode, run_node
 from npml_ros.nodes.tracker_time import IDENTITY
@@ -29,7 +31,9 @@ class LearnerNode(NpmlNode):
         super().__init__("learner", **options)
         settings = self.read_settings(ArmSettings)
         self._store = ModelStore(settings)
-        self.learner = learner = Learner(settings, self._store.load())
+        self.learner = learner = Learner(
+            settings, self._store.load(), sibling=load_sibling(settings)
+        )
         warm_up_learner()
         self._models = self.create_publisher(UInt8MultiArray, "model", LATCHED)
         self._status = self.create_publisher(DiagnosticStatus, "learner_status", 10)
@@ -38,6 +42,8 @@ class LearnerNode(NpmlNode):
         messages.subscribe_to_arm(
             self._inbox, settings, learner.pairing.on_joints, learner.pairing.on_tool, depth=2000
         )
+        if settings.has_source:
+            self._inbox.create_subscription(PointCloud2, "aligned_samples", self._on_aligned, 1)
         self.timer = self.create_timer(PERIOD, self.update)
         self._updated, self._ending = time.monotonic(), threading.Event()
         self._heart = threading.Thread(target=self._beat, daemon=True)
@@ -58,6 +64,13 @@ class LearnerNode(NpmlNode):
         self._ending.set()
         self._heart.join()
         self._store.save(self.learner)
+
+    def _on_aligned(self, cloud: PointCloud2) -> None:
+        learner = self.learner
+        try:
+            learner.borrow(samples_of(cloud, learner.settings.joints, learner.pairing.tool.frame))
+        except NpmlError as error:
+            self.get_logger().error(str(error), throttle_duration_sec=5.0)
 
     def _beat(self) -> None:
         """From a thread, so that a long fit does not look like death. A hang still does."""

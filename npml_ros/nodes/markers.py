@@ -17,7 +17,7 @@ from npml_ros.reports.scene import MOST_PATH_POINTS, Scene
 
 MAGNIFICATION = 200.0
 """Errors are fractions of a millimetre, so they are drawn this much larger."""
-_LARGEST, _STATUS_HEIGHT = 0.2, 0.93
+_LARGEST, STATUS_HEIGHT = 0.2, 0.93
 _LIFETIME = Duration(sec=3)
 """So that a dead viewer leaves no stale picture."""
 _BLUE, _ORANGE, _RED = (0.3, 0.7, 1.0), (1.0, 0.6, 0.15), (1.0, 0.25, 0.25)
@@ -39,30 +39,31 @@ def marker(kind: int, size: float, colour: tuple[float, ...], alpha: float = 1.0
     return result
 
 
-def _through(points: Array, shape: Marker) -> Marker | None:
+def through(points: Array, shape: Marker) -> Marker | None:
+    """The marker with these points (n, 3), unless they are too few to draw."""
     shape.points = [_point(*row) for row in points.tolist()]
     return shape if len(points) > (shape.type == Marker.LINE_STRIP) else None
 
 
 def wanted_path(scene: Scene) -> Marker | None:
     """A line."""
-    return _through(scene.wanted_path(), marker(Marker.LINE_STRIP, 0.003, _BLUE))
+    return through(scene.wanted_path(), marker(Marker.LINE_STRIP, 0.003, _BLUE))
 
 
 def measured_path(scene: Scene) -> Marker | None:
     """Dots, so that an outlier is one stray dot and not a spike."""
     points = np.array(scene.measured).reshape(-1, 4)[:, 1:]
-    return _through(points, marker(Marker.SPHERE_LIST, 0.006, _ORANGE))
+    return through(points, marker(Marker.SPHERE_LIST, 0.006, _ORANGE))
 
 
 def basis_points(scene: Scene) -> Marker | None:
     """Small cubes."""
-    return _through(scene.basis_points(), marker(Marker.CUBE_LIST, 0.007, _VIOLET))
+    return through(scene.basis_points(), marker(Marker.CUBE_LIST, 0.007, _VIOLET))
 
 
 def workspace(scene: Scene) -> Marker | None:
     """The box's edges."""
-    return _through(scene.box_edges(), marker(Marker.LINE_LIST, 0.003, _GREEN, 0.6))
+    return through(scene.box_edges(), marker(Marker.LINE_LIST, 0.003, _GREEN, 0.6))
 
 
 def load(scene: Scene) -> list[Marker] | None:
@@ -70,7 +71,7 @@ def load(scene: Scene) -> list[Marker] | None:
     if (ends := scene.string()) is None:
         return None
     string, ball = marker(Marker.LINE_STRIP, 0.003, _GREY), marker(Marker.SPHERE, 0.04, _RED)
-    _through(ends, string)
+    through(ends, string)
     set_pose(ball.pose, ends[1])
     return [string, ball]
 
@@ -82,7 +83,7 @@ def error(scene: Scene, miss: Array | None) -> Marker | None:
     start, arrow = np.array(scene.wanted[-1][1:]), marker(Marker.ARROW, 0.005, _RED)
     arrow.scale.y, arrow.scale.z = 0.011, 0.0
     scale = max(min(MAGNIFICATION, _LARGEST / length), 1.0)
-    return _through(np.array([start, start + scale * miss]), arrow)
+    return through(np.array([start, start + scale * miss]), arrow)
 
 
 def uncertainty(scene: Scene) -> Marker | None:
@@ -106,7 +107,7 @@ def status(state: str, values: Mapping[str, str], miss: Array | None) -> Marker:
         lines.append(f"uncertainty {float(values['uncertainty_mm']):.2f} mm")
     text = marker(Marker.TEXT_VIEW_FACING, 0.03, _STATE_COLOURS.get(state, _GREY))
     text.text = "\n".join(lines)
-    text.pose.position.z = _STATUS_HEIGHT + len(lines) * text.scale.z / 2  # it grows upwards
+    text.pose.position.z = STATUS_HEIGHT + len(lines) * text.scale.z / 2  # it grows upwards
     return text
 
 

@@ -105,9 +105,29 @@ class Remote:
         self.require_enabled()
         publisher = self.node.create_publisher(type(path), self.name("path"), 1)
         self.await_subscribers(publisher)
+        self._run(lambda: publisher.publish(path))
+
+    def imitate(self) -> None:
+        """Have the aligner send the source's latest motion, and wait for its end."""
+        self.require_enabled()
+        if not self.node.wait(
+            lambda: self.node.count_publishers(self.name("aligner_status")), DISCOVERY_SECONDS
+        ):
+            raise NpmlError("No aligner is running. Name a source in the arm's config.")
+
+        def ask() -> None:
+            if (answer := self.node.call(Trigger, self.name("imitate"), Trigger.Request())) is None:
+                raise NpmlError("The aligner did not answer.")
+            if not answer.success:
+                raise RefusedError(f"Refused: {answer.message}.")
+            print(f"Imitating {answer.message}.", flush=True)
+
+        self._run(ask)
+
+    def _run(self, send: Callable[[], None]) -> None:
         with self.stopping_on_trouble():
             before = self.values["requests"]
-            publisher.publish(path)
+            send()
             self._await_status(lambda: self.values["requests"] != before, _PLANNING_SECONDS)
             if refusal := self.values["refusal"]:
                 raise RefusedError(f"Refused: {refusal}.")

@@ -75,7 +75,7 @@ class SimulatorNode(NpmlNode):
             done = worker.submit(demo_of(self._settings).finish, self._recorder, "over ROS 2", out)
             while not done.done():
                 spin_once()
-        self._world.arm.close()
+        self._world.close()
         done.result()
 
     def _tick(self) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from npml_ros.control import learner as learning
 from npml_ros.control.learner import Learner
+from npml_ros.control.model_store import load_sibling
 from npml_ros.control.refitting import Work
 from npml_ros.control.routine import Routine
 from npml_ros.control.settings import ArmSettings
@@ -26,6 +27,7 @@ FIT_SECONDS = {
     Work.UNTANGLE: (0.05, 3e-4),
     Work.RETUNE: (0.15, 3e-4),
     Work.SEARCH: (0.3, 0.0),
+    Work.ADAPT: (0.15, 0.0),
 }
 """What each kind of update is charged before its model arrives: a base, and so much a cell."""
 
@@ -46,7 +48,7 @@ class Lockstep:
     ) -> None:
         self.world = world = self.world_kind(scenario)
         self.settings = settings = settings or demo_settings(world.robot)
-        self.learner = Learner(settings, saved, seed=scenario.seed)
+        self.learner = Learner(settings, saved, sibling=load_sibling(settings), seed=scenario.seed)
         self.tracker = Tracker(settings, seed=scenario.seed)
         self.routine, self.recorder = Routine(self.tracker), self.recorder_kind(world)
         if settings.autostart:
@@ -60,7 +62,7 @@ class Lockstep:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.world.arm.close()
+        self.world.close()
 
     @property
     def arm_time(self) -> float:

@@ -1,7 +1,7 @@
 """The arms that can be simulated, and a pose on each from which it can draw the demo's path."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
@@ -41,17 +41,25 @@ class Robot:
         """Of the driven joints."""
         return tuple(joint.name for joint in self.joints)
 
-    def figure_eight(self, centre: Array, width: float, lap_seconds: float) -> ToolPath:
-        """Upright and facing the base if the arm can move that way, in the base's frame."""
-        jacobian = _position_jacobians(self.chain, self.start[None])[0]
-        directions, ease, _ = np.linalg.svd(jacobian)
+    @cached_property
+    def drawing_axes(self) -> Array:
+        """Rows in the base's frame: sideways, up and outwards, if the arm can move that way."""
+        directions, ease, _ = np.linalg.svd(_position_jacobians(self.chain, self.start[None])[0])
         outwards = _reach(self)
         sideways = np.array([-outwards[1], outwards[0], 0.0]) / np.linalg.norm(outwards)
         spatial = len(ease) > 2 and ease[2] > 0.1 * ease[0]
         axes = np.array([sideways, [0.0, 0.0, 1.0]]) if spatial else directions[:, :2].T
-        return shape_path(
-            "eight", centre, axes, width=min(width, 0.75 * ease[1]), lap_seconds=lap_seconds
-        )
+        return np.vstack((axes, np.cross(*axes)))
+
+    def drawing_width(self, width: float) -> float:
+        """This width, m, or less for a small arm."""
+        jacobian = _position_jacobians(self.chain, self.start[None])[0]
+        return float(min(width, 0.75 * np.linalg.svd(jacobian, compute_uv=False)[1]))
+
+    def figure_eight(self, centre: Array, width: float, lap_seconds: float) -> ToolPath:
+        """In the base's frame."""
+        axes, width = self.drawing_axes[:2], self.drawing_width(width)
+        return shape_path("eight", centre, axes, width=width, lap_seconds=lap_seconds)
 
 
 def _reach(robot: Robot) -> Array:
@@ -75,6 +83,11 @@ def _free_pose(chain: Chain, ranges: Array) -> Array:
     worst = ease[:, 2] if ease.shape[1] > 2 and ease[:, 2].max() > 1e-3 else ease[:, 1]
     score = worst * (height >= np.quantile(height, 0.5)) * (1 - 0.5 * np.abs(shares).mean(axis=1))
     return np.asarray(q[np.argmax(score)])
+
+
+def partner_of(name: str) -> str:
+    """The other arm of the transfer demo."""
+    return "wam" if name.lower() == "sarcos" else "sarcos"
 
 
 @cache

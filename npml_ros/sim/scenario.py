@@ -15,6 +15,7 @@ class Scenario(Settings):
         choices=(
             "tracking",
             "policy",
+            "transfer",
         ),
     )
     robot: str = setting("wam", "`wam`, `sarcos` or a URDF file.")
@@ -48,6 +49,8 @@ class Scenario(Settings):
         0.3, "Of the figure eight. A small arm gets a smaller one.", low=0.01, high=2
     )
     lap_seconds: float = setting(10.0, "For one figure eight.", low=1, high=600)
+    knot_laps: int = setting(2, "Of the trefoil, in the transfer demo.", low=1, high=20)
+    sibling: str = setting("", "A model for the learner to start from.")
     string_length: float = setting(0.2, "Of a hanging load.", low=0.05, high=2)
     swing_damping: float = setting(0.02, "A hanging load's damping ratio.", low=0, high=1)
     method: str = setting(

@@ -40,6 +40,11 @@ class World:
         self.truth = self.reading = self.sensor.in_frame(self._centre)
 
     @property
+    def centre(self) -> Array:
+        """(3,), where the marker starts, in the base's frame."""
+        return self._centre
+
+    @property
     def path(self) -> ToolPath:
         """The task: a figure eight through the marker's starting point, in the sensor's frame."""
         path = self.robot.figure_eight(
@@ -57,6 +62,10 @@ class World:
         if self._bump is not None and now >= self.first_motion + self.scenario.bump_at:
             self.arm.marker, self._bump = self._bump, None
         self.measure(position, rotation)
+
+    def close(self) -> None:
+        """End the physics."""
+        self.arm.close()
 
     def measure(self, position: Array, rotation: Array) -> None:
         """Set `truth` and `reading` after a step, from the marker's pose in the base's frame."""

@@ -1,0 +1,7 @@
+"""A simulated WAM draws a knot with a Sarcos Master, then imitates its eight until stopped."""
+
+from npml_ros.nodes.launching import demo_description
+
+
+def generate_launch_description():
+    return demo_description("transfer")

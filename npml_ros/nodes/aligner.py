@@ -1,0 +1,93 @@
+"""The aligner node. It only listens to the other arm, and moves this one only when asked."""
+
+import os
+from contextlib import suppress
+from typing import Any
+
+from diagnostic_msgs.msg import DiagnosticStatus
+from sensor_msgs.msg import PointCloud2
+from std_msgs.msg import UInt8MultiArray
+from std_srvs.srv import Trigger
+from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
+
+from npml_ros.control.aligner import PERIOD, Aligner, Verdict
+from npml_ros.control.settings import ArmSettings
+from npml_ros.control.source import LiveSource, open_source
+from npml_ros.control.warm_up import warm_up_learner
+from npml_ros.errors import NpmlError, RefusedError
+from npml_ros.nodes import messages
+from npml_ros.nodes.aligned_cloud import cloud_of
+from npml_ros.nodes.inbox import Inbox
+from npml_ros.nodes.runtime import LATCHED, NpmlNode, run_node
+
+_QUEUE = 5000
+"""Messages: what arrives during a trial of the source is kept."""
+
+
+class AlignerNode(NpmlNode):
+    """Converts messages for an `Aligner`."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__("aligner", **options)
+        self._settings = settings = self.read_settings(ArmSettings)
+        source = open_source(settings)
+        warm_up_learner()
+        self.aligner = aligner = Aligner(settings, source)
+        self._samples = self.create_publisher(PointCloud2, "aligned_samples", 1)
+        self._paths = self.create_publisher(JointTrajectory, "joint_path", 1)
+        self._status = self.create_publisher(DiagnosticStatus, "aligner_status", 10)
+        self._inbox, self._logged = Inbox(self), Verdict.WAITING
+        messages.subscribe_to_joints(self._inbox, settings, aligner.on_joints, depth=_QUEUE)
+        if isinstance(source, LiveSource):
+            on_tool = source.learner.pairing.on_tool
+            messages.subscribe_to_arm(
+                self._inbox, source.settings, source.on_joints, on_tool, depth=_QUEUE
+            )
+        self._inbox.create_subscription(UInt8MultiArray, "model", self._on_model, LATCHED)
+        self.create_service(Trigger, "imitate", self._on_imitate)
+        self.create_timer(PERIOD, self.update)
+
+    def update(self) -> None:
+        """Learn the source, try it, and say what came of that."""
+        aligner = self.aligner
+        self._inbox.deliver()
+        if (samples := aligner.update(self.now())) is not None and aligner.model:
+            self._samples.publish(cloud_of(samples, self._settings.joints, aligner.model.frame))
+        if aligner.verdict is not self._logged:
+            self._logged = aligner.verdict
+            self.get_logger().info(f"The source is {aligner.verdict}: {aligner.reason}")
+        level = DiagnosticStatus.WARN if aligner.verdict is Verdict.DROPPED else DiagnosticStatus.OK
+        name = self.get_fully_qualified_name()
+        self._status.publish(
+            messages.status_message(name, level, aligner.verdict.value, aligner.status())
+        )
+
+    def _on_model(self, message: UInt8MultiArray) -> None:
+        with suppress(NpmlError):  # the tracker says what is wrong with it
+            self.aligner.on_model(messages.model_of(message))
+
+    def _on_imitate(self, _: Any, response: Any) -> Any:
+        self._inbox.deliver()
+        try:
+            (times, q), error = self.aligner.imitate()
+        except RefusedError as refusal:
+            response.success, response.message = False, str(refusal)
+            return response
+        path = JointTrajectory(joint_names=list(self._settings.joints))
+        for time, row in zip(times, q.tolist(), strict=True):
+            path.points.append(point := JointTrajectoryPoint(positions=row))
+            messages.set_seconds(point.time_from_start, time)
+        self._paths.publish(path)
+        response.success = True
+        response.message = f"{times[-1]:.1f} s of motion, within {1e3 * error:.1f} mm of its shape"
+        return response
+
+
+def main() -> None:
+    """Run the node."""
+    os.nice(10)  # a trial of the source must not take a core from control
+    run_node(AlignerNode)
+
+
+if __name__ == "__main__":
+    main()
