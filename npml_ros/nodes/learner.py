@@ -14,6 +14,7 @@ from npml_ros.control.model_store import ModelStore, load_sibling
 from npml_ros.control.settings import ArmSettings
 from npml_ros.control.status import learner_status
 from npml_ros.control.warm_up import warm_up_learner
+from npml_ros.errors import NpmlError
 from npml_ros.nodes import messages
 from npml_ros.nodes.aligned_cloud import samples_of
 from npml_ros.nodes.inbox import Inbox
