@@ -60,11 +60,17 @@ def _clearances_ahead(
     return here, least
 
 
+def _miss(model: ArmModel, measured: Vector, expected: Vector) -> float:
+    """A swinging tool may be as far from its resting place as it has been seen to swing."""
+    distance = math.dist(measured, expected)
+    return max(distance - model.swing.reach, 0.0) if model.swing else distance
+
+
 class Lookout:
     """Call `look` every `PERIOD`.
 
     Attributes:
-        model_error: m between the measured tool and the model, outliers aside.
+        model_error: m between the measured tool and the model, outliers and known swing aside.
         model_fits: False once that has stayed above `max_model_error`.
         clearance: m from the measured tool to the box.
         marker_left_behind: The model says that the tool has moved, and the sensor that it has not.
@@ -99,7 +105,7 @@ class Lookout:
         if model is None:
             return
         self._measured, expected = (stamp, measured), self._tool_when(model, stamp - model.latency)
-        self.model_error = math.dist(measured, expected)
+        self.model_error = _miss(model, measured, expected)
         if self.model_error < self._settings.max_model_error:
             self._mismatch_since = math.inf
             self._bias = x - expected[0], y - expected[1], z - expected[2]
@@ -116,7 +122,7 @@ class Lookout:
         past, most = self._watchdog.past_joints, self._settings.max_model_error
         if self._measured and self.model_error < most:
             stamp, tool = self._measured
-            miss = math.dist(tool, self._tool_when(new, stamp - new.latency))
+            miss = _miss(new, tool, self._tool_when(new, stamp - new.latency))
         elif moving and not self._settings.tool_topic:
             miss = math.dist(*(self._tool_when(model, past.newest) for model in (old, new)))
         else:

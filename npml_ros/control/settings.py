@@ -75,6 +75,7 @@ class ArmSettings(Settings):
     learn: bool = setting(True, "False uses the saved model as it is.")
     use_orientation: bool = setting(False, "Learn and track orientation as well as position.")
     use_chain: bool = setting(True, "False learns a bare GP, for arms that no serial chain fits.")
+    swinging_tool: bool = setting(False, "The marker is on something that swings or springs.")
     basis_budget: int = setting(200, "Most basis points in the GP.", low=8, high=1000)
 
     load_topic: str = setting(
@@ -143,6 +144,12 @@ class ArmSettings(Settings):
         if self.load_topic and self.use_orientation:
             raise InputError("A load is carried by position alone: set use_orientation to false.")
         self._check_transfer()
+        rigid_only = self.use_orientation, self.load_topic, self.sibling_file, self.has_source
+        if self.swinging_tool and (any(rigid_only) or not self.use_chain):
+            raise InputError(
+                "swinging_tool needs use_chain, and does not go with use_orientation, a "
+                "load_topic, a sibling_file or a source."
+            )
         corners = self.workspace_min, self.workspace_max
         if any(corners) and not (
             len(corners[0]) == len(corners[1]) == 3 and np.less(*corners).all()

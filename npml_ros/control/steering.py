@@ -30,7 +30,7 @@ POSTURE_LENGTH = 0.05
 """m of tool travel over which spare joints return to their posture."""
 DAMPING = 2e-3
 _GAIN = 20.0
-_POSTURE_GAIN = 3.0
+POSTURE_GAIN = 3.0
 _CORRECTION_SPEED = 0.05
 _PAUSE_ERROR = 0.01
 """m. The path slows once the command is this far off it, and waits at twice that."""
@@ -159,7 +159,7 @@ def follow(
     for j in range(n):
         step[j], gap[j] = work[2, j] - work[0, j], work[1, j] - q[j]
         distance = max(distance, abs(gap[j]))
-    rate = _closing_rate(limits, gap, 0.1, _POSTURE_GAIN * pace if width else _GAIN)
+    rate = _closing_rate(limits, gap, 0.1, POSTURE_GAIN * pace if width else _GAIN)
     for j in range(n):
         joints[PLANNED, j] = step[j] / dt
         step[j] += rate * dt * gap[j]
@@ -237,7 +237,7 @@ def pursue(
         speed += moving**2
     for j in range(n):
         gap[j] = joints[POSTURE, j] - q[j]
-    pull = min(math.sqrt(speed) / POSTURE_LENGTH, _POSTURE_GAIN)
+    pull = min(math.sqrt(speed) / POSTURE_LENGTH, POSTURE_GAIN)
     for j in range(n):
         wanted[j] = pull * gap[j]
         q[j] -= command[VELOCITY, j] * dt / 2

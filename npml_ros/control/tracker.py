@@ -69,6 +69,8 @@ class Tracker:
         learner_note: What the learner last said of itself.
     """
 
+    explorer_kind = Explorer
+
     def __init__(self, settings: ArmSettings, *, seed: int = 0) -> None:
         self.settings = settings
         self.state, self.reason = State.STARTING, ""
@@ -153,7 +155,7 @@ class Tracker:
             raise RefusedError("exploring needs a tool_topic, and learn set to true")
         if self.lookout.clearance <= 0:
             raise RefusedError("the tool is outside the workspace box")
-        explorer = Explorer(self.settings, home, self._rng)
+        explorer = self.explorer_kind(self.settings, home, self._rng)
         self._switch(
             State.EXPLORING, Exploration(self.drive, explorer, self.lookout, self.planner, now)
         )
@@ -226,7 +228,7 @@ class Tracker:
             elif problem := self.watchdog.following_problem(self.lags.gap):
                 self._fault_and_yield(problem)
         if self._queued and not guard.moving:
-            self.activity, self._queued = Following(drive, self._queued), None
+            self.activity, self._queued = self._following(self._queued), None
         self._must_stop = self._must_stop and guard.moving  # no new request cuts this short
         if (activity := self.activity) is None or self._must_stop:
             drive.wanted[:] = 0.0
@@ -270,6 +272,9 @@ class Tracker:
         self._references.clear()
         self.lookout.begin_motion()
         self.drive.allowed_pace = 1.0
+
+    def _following(self, motions: list[Motion]) -> Activity:
+        return Following(self.drive, motions)
 
     def _trusted_model(self) -> ArmModel | None:
         return self.model if self.lookout.model_fits else None

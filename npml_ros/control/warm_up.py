@@ -1,5 +1,6 @@
 """Compiling every hot loop on a toy arm, so that no pause falls where a real one is moving."""
 
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -9,8 +10,8 @@ from npml_ros.control.pairing import Pairing
 from npml_ros.control.paths import ToolPath
 from npml_ros.control.screening import Screen
 from npml_ros.control.settings import ArmSettings
-from npml_ros.control.tracker import Tracker
-from npml_ros.gp import OnlineGP, Projection
+from npml_ros.control.swinging.tracker import tracker_for
+from npml_ros.gp import Kernel, OnlineGP, Projection
 from npml_ros.kinematics.chain import Chain
 from npml_ros.kinematics.chain_fit import Terms
 from npml_ros.kinematics.chain_search import search_chains
@@ -18,6 +19,7 @@ from npml_ros.kinematics.model import ArmModel
 from npml_ros.kinematics.quaternions import quaternion_from
 from npml_ros.kinematics.residual import prior_kernel
 from npml_ros.kinematics.samples import Samples
+from npml_ros.kinematics.swing import Swing
 
 _JOINTS = ("x", "y", "z")
 
@@ -34,7 +36,7 @@ def toy_model() -> ArmModel:
     )
 
 
-def warm_up_tracker() -> None:
+def warm_up_tracker(*, swinging: bool = False) -> None:
     """Take about half a minute the first time, and a moment from then on."""
     settings = ArmSettings(
         joints=_JOINTS,
@@ -43,18 +45,22 @@ def warm_up_tracker() -> None:
         workspace_min=(0.0,) * 3,
         workspace_max=(2.0,) * 3,
         tool_topic="tool",
+        swinging_tool=swinging,
     )
-    tracker = Tracker(settings)
-    tracker.on_model(toy_model())
+    tracker, model = tracker_for(settings), toy_model()
+    if swinging:
+        rigid = Projection(Kernel(1e-4, np.ones(4)), 1e-4, np.eye(4)).condition(np.zeros((4, 3)))
+        model = replace(model, swing=Swing(rigid, 0.0, 0.0))
+    tracker.on_model(model)
     target = ToolPath(np.zeros(1), np.full((1, 3), 1.01))
-    for step in range(1, 30):
+    for step in range(1, 70 if swinging else 30):
         now = tracker.watchdog.learner_heard = step / 100
         tracker.on_joints(now, now, _JOINTS, tracker.guard.position.copy())
         tracker.watchdog.on_tool(now, now, "", (1 + tracker.guard.position).tolist())
         tracker.enable(now)
         if step == 5:
             tracker.follow(tracker.planner().tool_path(target))
-        elif step > 20:
+        elif step > (60 if swinging else 20):
             tracker.go_to(now, target)
         tracker.step(now)
         tracker.reference(now)

@@ -18,6 +18,7 @@ from npml_ros.kinematics.chain import Chain
 from npml_ros.kinematics.forward import tool_poses
 from npml_ros.kinematics.samples import Samples
 from npml_ros.kinematics.solver import LONGEST_STEP, TOLERANCE, descend, step_towards
+from npml_ros.kinematics.swing import Swing
 
 if TYPE_CHECKING:
     from npml_ros.kinematics.urdf import Urdf
@@ -59,6 +60,7 @@ class ArmModel:
         learned_until: The stamp of the newest measurement, s, for a model learned online.
         evidence: The training data, condensed, from which a learner can carry on.
         caution: The factor on every standard deviation that made them true of held-out rows.
+        swing: Of a tool that swings or springs. The rest of the model then says where it rests.
     """
 
     chain: Chain
@@ -72,6 +74,7 @@ class ArmModel:
     learned_until: float = 0.0
     evidence: Samples | None = None
     caution: float = 1.0
+    swing: Swing | None = None
 
     @staticmethod
     def fit(

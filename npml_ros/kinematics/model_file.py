@@ -17,15 +17,27 @@ from npml_ros.gp.posterior import Posterior
 from npml_ros.kinematics.chain import Chain
 from npml_ros.kinematics.model import ArmModel
 from npml_ros.kinematics.samples import Samples
+from npml_ros.kinematics.swing import Swing
 
 VERSION = 1
 _SCALARS = ("lever", "latency", "learned_until", "caution")
 
 
+def _gp_arrays(gp: Posterior) -> dict[str, Any]:
+    assert gp.root is not None
+    return {
+        "lengthscales": gp.kernel.lengthscales,
+        "periodic": gp.kernel.periodic,
+        "basis": gp.basis,
+        "alpha": gp.alpha,
+        # Two triangles share one rectangle, which halves the message.
+        "triangles": np.pad(gp.factor, ((0, 0), (0, 1))) + np.pad(gp.root, ((0, 0), (1, 0))),
+    }
+
+
 def to_bytes(model: ArmModel) -> bytes:
     """Serialise a model."""
     gp = model.residual
-    assert gp.root is not None
     header = {
         "joint_names": model.joint_names,
         "frame": model.frame,
@@ -39,13 +51,16 @@ def to_bytes(model: ArmModel) -> bytes:
         **{f"evidence_{name}": value for name, value in evidence.items()},
         "covariance": model.covariance,
         "limits": model.limits,
-        "lengthscales": gp.kernel.lengthscales,
-        "periodic": gp.kernel.periodic,
-        "basis": gp.basis,
-        "alpha": gp.alpha,
-        # Two triangles share one rectangle, which halves the message.
-        "triangles": np.pad(gp.factor, ((0, 0), (0, 1))) + np.pad(gp.root, ((0, 0), (1, 0))),
+        **_gp_arrays(gp),
     }
+    if swing := model.swing:
+        own = _gp_arrays(swing.gp) | (
+            {} if swing.evidence is None else {"evidence": swing.evidence}
+        )
+        own["scalars"] = np.array(
+            [swing.gp.kernel.amplitude, swing.gp.noise, swing.damping, swing.reach]
+        )
+        arrays |= {f"swing_{name}": value for name, value in own.items()}
     return _ARCHIVE.pack(header, arrays)
 
 
@@ -60,8 +75,18 @@ def _assemble(header: dict[str, Any], arrays: dict[str, Array]) -> ArmModel:
     def take(name: str, *shape: int | None) -> Array:
         return checked(arrays[name], name, *shape)
 
+    def take_gp(
+        prefix: str, amplitude: float, noise: float, inputs: int, outputs: int
+    ) -> Posterior:
+        m = len(alpha := take(f"{prefix}alpha", None, outputs))
+        scales, periodic = (take(prefix + name, inputs) for name in ("lengthscales", "periodic"))
+        triangles = take(f"{prefix}triangles", m, m + 1)
+        factors = np.tril(triangles[:, :m]), np.triu(triangles[:, 1:])
+        basis = take(f"{prefix}basis", m, inputs)
+        return Posterior(Kernel(amplitude, scales, periodic > 0), noise, basis, alpha, *factors)
+
     names = tuple(str(name) for name in header["joint_names"])
-    n, (m, outputs) = len(names), take("alpha", None, None).shape
+    n, outputs = len(names), take("alpha", None, None).shape[1]
     if n == 0 or outputs not in (3, 6):
         raise ValueError(f"it has {n} joints and {outputs} outputs")
     scalars = [header[name] for name in ("amplitude", "noise", *_SCALARS)]
@@ -77,15 +102,7 @@ def _assemble(header: dict[str, Any], arrays: dict[str, Array]) -> ArmModel:
         take("chain_backlash", n),
         take("chain_coupling", n, n),
     )
-    triangles = take("triangles", m, m + 1)
-    residual = Posterior(
-        Kernel(amplitude, take("lengthscales", n), take("periodic", n) > 0),
-        noise,
-        take("basis", m, n),
-        take("alpha", m, outputs),
-        np.tril(triangles[:, :m]),
-        np.triu(triangles[:, 1:]),
-    )
+    residual = take_gp("", amplitude, noise, n, outputs)
     evidence = None
     if "evidence_q" in arrays:
         rows = len(arrays["evidence_q"])
@@ -101,9 +118,17 @@ def _assemble(header: dict[str, Any], arrays: dict[str, Array]) -> ArmModel:
     if not (limits[0] <= limits[1]).all():
         raise ValueError("a lower limit is above its upper")
     covariance, frame = take("covariance", 6 * n + 6, 6 * n + 6), str(header["frame"])
-    return ArmModel(
-        chain, residual, covariance, names, limits, lever, latency, frame, until, evidence, caution
-    )
+    swing = None
+    if "swing_scalars" in arrays:
+        amplitude, noise, damping, reach = take("swing_scalars", 4).tolist()
+        motion = (
+            take("swing_evidence", len(evidence), 9)
+            if evidence and "swing_evidence" in arrays
+            else None
+        )
+        swing = Swing(take_gp("swing_", amplitude, noise, 4, 3), damping, reach, motion)
+    others = lever, latency, frame, until, evidence, caution
+    return ArmModel(chain, residual, covariance, names, limits, *others, swing)
 
 
 _ARCHIVE = Archive("arm model", VERSION, _assemble)

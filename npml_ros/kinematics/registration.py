@@ -33,6 +33,7 @@ def sensor_in_base(model: ArmModel, urdf: Urdf) -> Array:
     spread = np.where(nominal.kinds == Kind.PRISMATIC, _SLIDE_SPREAD, _SPREAD)
     q[:, order] += rng.uniform(-spread, spread, q.shape)
     measured, flange = model.predict(q, np.zeros_like(q)), nominal.poses(q[:, order])
+    measured += model.swing.string if model.swing else 0.0
     centre = measured.mean(axis=0)
 
     def markers(offset: Array) -> Array:

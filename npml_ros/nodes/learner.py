@@ -9,10 +9,11 @@ from diagnostic_msgs.msg import DiagnosticStatus
 from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import UInt8MultiArray
 
-from npml_ros.control.learner import PERIOD, Learner
-from npml_ros.control.model_store import ModelStore, load_sibling
+from npml_ros.control.learner import PERIOD
+from npml_ros.control.model_store import ModelStore
 from npml_ros.control.settings import ArmSettings
 from npml_ros.control.status import learner_status
+from npml_ros.control.swinging.learner import learner_for
 from npml_ros.control.warm_up import warm_up_learner
 from npml_ros.errors import NpmlError
 from npml_ros.nodes import messages
@@ -32,9 +33,7 @@ class LearnerNode(NpmlNode):
         super().__init__("learner", **options)
         settings = self.read_settings(ArmSettings)
         self._store = ModelStore(settings)
-        self.learner = learner = Learner(
-            settings, self._store.load(), sibling=load_sibling(settings)
-        )
+        self.learner = learner = learner_for(settings, self._store.load())
         warm_up_learner()
         self._models = self.create_publisher(UInt8MultiArray, "model", LATCHED)
         self._status = self.create_publisher(DiagnosticStatus, "learner_status", 10)

@@ -15,7 +15,8 @@ from npml_ros.arrays import Array
 from npml_ros.control.routine import Routine
 from npml_ros.control.settings import ArmSettings
 from npml_ros.control.status import tracker_status
-from npml_ros.control.tracker import State, Tracker
+from npml_ros.control.swinging.tracker import tracker_for
+from npml_ros.control.tracker import State
 from npml_ros.control.warm_up import warm_up_tracker
 from npml_ros.kinematics.quaternions import quaternion_from
 from npml_ros.nodes import messages
@@ -37,14 +38,14 @@ class TrackerNode(NpmlNode):
         settings = self.read_settings(ArmSettings)
         self._status = self.create_publisher(DiagnosticStatus, "status", 10)
         self._publish_status(State.STARTING, {"reason": "compiling"})
-        warm_up_tracker()
+        warm_up_tracker(swinging=settings.swinging_tool)
         self._description = description = Description(self, settings)
         while settings.description_topic and not (settings.lower_limits or description.urdf):
             reason = f"waiting for joint limits on {settings.description_topic}, or set them"
             self._publish_status(State.STARTING, {"reason": reason})
             rclpy.spin_once(self, timeout_sec=_STATUS_SECONDS)
         self.settings = settings
-        self.tracker = tracker = Tracker(description.completed(settings))
+        self.tracker = tracker = tracker_for(description.completed(settings))
         description.apply_to(tracker)
         self._output, self._routine = make_output(self, settings), Routine(tracker)
         self._requests = Requests(self, tracker)

@@ -57,7 +57,11 @@ class Scene:
 
     def string(self) -> Array | None:
         """(2, 3): the tool, and the load that hangs from it."""
-        if not self._load or (pose := self.tool_pose()) is None:
+        if (pose := self.tool_pose()) is None:
+            return None
+        if self.model and self.model.swing and self.measured:
+            return np.array([pose[0] + self.model.swing.string, self.measured[-1][1:]])
+        if not self._load:
             return None
         ends = np.array([pose[0], self._load])
         return ends if (np.abs(ends) < 1e6).all() else None

@@ -6,12 +6,12 @@ from contextlib import suppress
 from typing import Any
 
 from npml_ros.control import learner as learning
-from npml_ros.control.learner import Learner
-from npml_ros.control.model_store import load_sibling
 from npml_ros.control.refitting import Work
 from npml_ros.control.routine import Routine
 from npml_ros.control.settings import ArmSettings
-from npml_ros.control.tracker import Command, State, Tracker
+from npml_ros.control.swinging.learner import learner_for
+from npml_ros.control.swinging.tracker import tracker_for
+from npml_ros.control.tracker import Command, State
 from npml_ros.errors import RefusedError
 from npml_ros.kinematics.model import ArmModel
 from npml_ros.sim.scenario import Scenario
@@ -48,8 +48,8 @@ class Lockstep:
     ) -> None:
         self.world = world = self.world_kind(scenario)
         self.settings = settings = settings or demo_settings(world.robot)
-        self.learner = Learner(settings, saved, sibling=load_sibling(settings), seed=scenario.seed)
-        self.tracker = Tracker(settings, seed=scenario.seed)
+        self.learner = learner_for(settings, saved, seed=scenario.seed)
+        self.tracker = tracker_for(settings, seed=scenario.seed)
         self.routine, self.recorder = Routine(self.tracker), self.recorder_kind(world)
         if settings.autostart:
             self.routine.path = world.path

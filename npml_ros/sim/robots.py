@@ -14,6 +14,10 @@ from npml_ros.kinematics.urdf import Joint, Urdf, chain_of
 
 URDF_FOLDER = Path(__file__).parent.parent / "urdf"
 _START_POSES = {"wam": (0, 0.5, 0, 1.5, 0, 0.5, 0), "sarcos": (0.3, -0.5, 0, 1.45, 0, 0, 0, -0.1)}
+_CIRCLING_POSES = {
+    "wam": (0, 0.08, 0, 1.72, 0, 0.8, 0),
+    "sarcos": (-0.3, -0.72, -0.77, 1.34, -0.35, -0.22, -0.03, -0.06),
+}
 _CANDIDATES = 3000
 
 
@@ -88,6 +92,24 @@ def _free_pose(chain: Chain, ranges: Array) -> Array:
 def partner_of(name: str) -> str:
     """The other arm of the transfer demo."""
     return "wam" if name.lower() == "sarcos" else "sarcos"
+
+
+def circling_pose(robot: Robot, radius: float) -> Array:
+    """A pose about which the tool can run round a level circle with the least joint motion."""
+    if robot.file.parent == URDF_FOLDER.resolve():
+        return np.array(_CIRCLING_POSES[robot.file.stem], float)
+    chain, (lower, upper) = robot.chain, robot.ranges
+    steps = np.random.default_rng(0).normal(0, 0.12, (_CANDIDATES // 10, chain.joints))
+    q = starts = np.clip(robot.start + steps * (upper - lower), lower, upper)
+    centres, cost = chain.poses(starts).position, np.zeros(len(starts))
+    # Outwards in four steps, then once round.
+    for point in radius * np.append([0.25, 0.5, 0.75], np.exp(2j * np.pi * np.arange(25) / 24)):
+        miss = centres + np.array([point.real, point.imag, 0.0]) - chain.poses(q).position
+        step = (np.linalg.pinv(_position_jacobians(chain, q)) @ miss[:, :, None])[:, :, 0]
+        q = q + step.clip(-0.5, 0.5)
+        crowding = np.maximum(0.2 - np.minimum(q - lower, upper - q), 0.0)
+        cost = np.maximum(cost, (np.abs(step) + crowding).max(axis=1) + np.abs(miss).max(axis=1))
+    return np.asarray(starts[np.argmin(cost)])
 
 
 @cache

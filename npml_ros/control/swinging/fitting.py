@@ -1,0 +1,161 @@
+"""Telling the arm's own geometry from the tool's swing, when only their sum is measured."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from npml_ros.arrays import Array, Indices, Mask
+from npml_ros.control.pairing import Pairing, Sightings
+from npml_ros.control.swinging.smoothing import filtered_joints
+from npml_ros.gp import Kernel, Projection
+from npml_ros.kinematics.model import ArmModel
+from npml_ros.kinematics.samples import Samples, robust_noise
+from npml_ros.kinematics.swing import Swing, pull_inputs
+
+CAPACITY = 600
+_KERNEL = Kernel(2.0, [30.0, 30.0, 30.0, 18.0])
+"""Deflections of a hand's breadth, whose slope changes once the pull is of the order of gravity."""
+_BUDGET, _TOLERANCE = 60, 3e-10
+_DAMPING_STD, _LATENCY_STD = 1.0, 0.02
+_TRUSTED_SHARE = 0.03
+"""Of a deflection: how well it is taken to be known when the geometry is fitted."""
+_LATENCIES = np.arange(-0.2, 0.41, 0.02)
+_JOINT_SCALE, _SPEED_SCALE, _PULL_SCALE = 0.1, 0.3, 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """Samples of the moving tool, with its velocity (n, 3) and acceleration (n, 3)."""
+
+    samples: Samples
+    velocity: Array
+    acceleration: Array
+
+    @classmethod
+    def of(cls, samples: Samples, motion: Array) -> "Moments":
+        """From the joints in `samples`, and rows (n, 9) of position, velocity and acceleration."""
+        return cls(replace(samples, position=motion[:, :3]), motion[:, 3:6], motion[:, 6:])
+
+    @classmethod
+    def paired(cls, pairing: Pairing, rows: Sightings, latency: float) -> "Moments":
+        """From a `Smoother`'s rows."""
+        rows = rows[pairing.covers(rows, latency)]
+        return cls.of(filtered_joints(pairing, rows, latency), rows.values)
+
+    @property
+    def motion(self) -> Array:
+        """(n, 9), as `of` takes it."""
+        return np.hstack((self.samples.position, self.velocity, self.acceleration))
+
+    def __len__(self) -> int:
+        return len(self.velocity)
+
+    def __getitem__(self, rows: slice | Mask | Indices) -> "Moments":
+        return Moments(self.samples[rows], self.velocity[rows], self.acceleration[rows])
+
+    def __add__(self, later: "Moments") -> "Moments":
+        samples = Samples.joined([self.samples, later.samples])
+        return Moments.of(samples, np.vstack((self.motion, later.motion)))
+
+    def condensed(self) -> "Moments":
+        """At most `CAPACITY` rows. Those that a newer row nearly repeats give way."""
+        if len(self) <= CAPACITY:
+            return self
+        samples = self.samples
+        keys = samples.q / _JOINT_SCALE, self.velocity / _SPEED_SCALE
+        points = np.hstack((*keys, self.acceleration / _PULL_SCALE))
+        distances = cdist(points, points, "sqeuclidean")
+        distances[np.tril_indices(len(self))] = np.inf
+        return self[np.sort(np.argsort(-distances.min(axis=1))[: CAPACITY * 9 // 10])]
+
+    def against(self, model: ArmModel) -> tuple[Array, Array]:
+        """The deflection that a model's geometry implies, and the rate of it, each (n, 3)."""
+        samples = self.samples
+        q = samples.joints_when_measured(model.latency)
+        carried = model.jacobian(q, samples.direction)[:, :3] @ samples.velocity[:, :, None]
+        rest = model.predict(q, samples.direction)
+        return rest - samples.position, carried[:, :, 0] - self.velocity
+
+    def pulls(self, model: ArmModel, damping: float) -> tuple[Array, Array]:
+        """What `Swing.deflection` takes, and what it should give, each (n, 3)."""
+        deflection, rate = self.against(model)
+        return self.acceleration - damping * rate, deflection
+
+    def at_rest(self, model: ArmModel, swing: Swing) -> Samples:
+        """Where the tool would have rested. A row counts for less the farther it had swung."""
+        deflection = swing.deflection(self.pulls(model, swing.damping)[0])
+        position, count = self.samples.position + deflection, _counts(deflection, swing.gp.noise)
+        return replace(self.samples, position=position, count=count)
+
+
+def roughly_at_rest(pairing: Pairing, rows: Sightings) -> Sightings:
+    """The same before there is any model: a regression on the joints and the acceleration."""
+    position, _, acceleration = np.hsplit(rows.values, 3)
+    first, second = np.triu_indices(3)
+    swinging = np.hstack((acceleration, acceleration[:, first] * acceleration[:, second]))
+    positions, least, rest = Sightings(rows.stamps, position), np.inf, position
+    for latency in _LATENCIES:
+        q = pairing.pair(positions, latency).joints_when_measured(latency)
+        q = q - q.mean(axis=0)
+        design = np.column_stack((swinging, np.ones(len(q)), np.sin(q), np.cos(q)))
+        weights = np.linalg.lstsq(design, position, rcond=1e-6)[0]
+        if (misfit := robust_noise(position - design @ weights)) < least:
+            least, rest = misfit, position - swinging @ weights[: swinging.shape[1]]
+    return Sightings(rows.stamps, rest)
+
+
+def _counts(deflection: Array, noise: float) -> Array:
+    """What each row is worth for the geometry, given how far the tool had swung."""
+    return np.asarray(1 / (1 + (_TRUSTED_SHARE * np.linalg.norm(deflection, axis=1) / noise) ** 2))
+
+
+def _projection(pulls: Array, counts: Array, noise: float) -> Projection:
+    """With a last row that says: no pull, no deflection."""
+    counts = np.append(counts, 1e4)
+    inputs = pull_inputs(np.vstack((pulls, np.zeros(3))))
+    return Projection(_KERNEL, noise, inputs, counts=counts, budget=_BUDGET, tolerance=_TOLERANCE)
+
+
+def fitted(moments: Moments, model: ArmModel, damping: float) -> Swing:
+    """The swing that explains what the model's geometry leaves."""
+    pulls, deflection = moments.pulls(model, damping)
+    projection = _projection(pulls, np.ones(len(pulls)), model.residual.noise)
+    gp = projection.condition(np.vstack((deflection, np.zeros(3))))
+    return Swing(gp, damping, float(np.linalg.norm(deflection, axis=1).max()))
+
+
+def fitted_jointly(moments: Moments, model: ArmModel, swing: Swing) -> Swing:
+    """The swing after a Gauss-Newton step in its damping, the geometry and the latency together.
+
+    The geometry and the latency are then to be refitted to it. Fitting each in turn with the
+    other held would crawl, since a steady oscillation of the arm looks like either.
+    """
+    samples, noise = moments.samples, model.residual.noise
+    deflection, rate = moments.against(model)
+    pulls = moments.acceleration - swing.damping * rate
+    q = samples.joints_when_measured(model.latency)
+    geometry = model.chain.poses(q, samples.direction, derivatives=3).derivatives
+    geometry = geometry[:, :, : len(model.covariance)]
+    damped = (swing.deflection(pulls + 1e-3 * rate) - swing.deflection(pulls)) / 1e-3
+    parts = geometry, -(rate + moments.velocity), damped, deflection
+    columns = np.pad(np.dstack(parts), ((0, 1), (0, 0), (0, 0)))
+    counts = _counts(deflection, noise)
+    projection, weights = _projection(pulls, counts, noise), np.append(counts**0.5 / noise, 0.0)
+    flat = (columns * weights[:, None, None]).reshape(-1, columns.shape[2])
+    absorbed = (projection.absorber @ flat.reshape(len(columns), -1)).reshape(-1, flat.shape[1])
+    products = flat.T @ flat - absorbed.T @ absorbed
+    precision = np.append(np.ones(geometry.shape[2]), [_LATENCY_STD**-2, _DAMPING_STD**-2])
+    descent = -products[:-1, -1]
+    descent[-1] -= precision[-1] * swing.damping
+    step = np.linalg.solve(products[:-1, :-1] + np.diag(precision), descent)
+    step[-1] = max(step[-1], -swing.damping)
+    gp = projection.condition(columns @ np.append(step, 1.0))
+    return replace(swing, gp=gp, damping=swing.damping + float(step[-1]))
+
+
+def misses(moments: Moments, model: ArmModel, swing: Swing) -> Array:
+    """(n,), m: each row's error, beyond what the swing's own doubt allows."""
+    pulls, deflection = moments.pulls(model, swing.damping)
+    errors = np.linalg.norm(deflection - swing.deflection(pulls), axis=1)
+    return np.asarray(errors - 5 * swing.deviation(pulls))

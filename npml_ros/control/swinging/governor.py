@@ -1,0 +1,97 @@
+"""Whether a swinging tool may go faster."""
+
+import math
+
+import numpy as np
+
+from npml_ros.arrays import Array
+from npml_ros.compiled import compiled
+from npml_ros.control.joint_plans import in_words
+from npml_ros.control.planner import Planner
+from npml_ros.control.settings import ACCELERATION, LOWER, SPEED, UPPER
+from npml_ros.control.steering import DAMPING, POSTURE_GAIN, POSTURE_LENGTH, freedoms, pose_change
+from npml_ros.control.swinging.courses import Course
+from npml_ros.errors import RefusedError
+from npml_ros.kinematics.solver import add_least_motion, pose_error
+from npml_ros.kinematics.swing import FASTEST
+
+_INTERVAL = 0.04
+_AHEAD = np.arange(0.0, 2.5, _INTERVAL)
+_RUN_UP = 6
+"""Steps in which the rehearsal comes from the present pose to the path."""
+_MOST_MISS = 0.02
+_EFFORT = 0.88, 0.97
+_ERROR = 0.015, 0.03
+_DOUBT = 0.002, math.inf
+"""Each pair: above the first the pace may not rise, and above the second it must fall."""
+
+
+@compiled
+def _rehearse(model: Array, limits: Array, posture: Array, rest: Array, q: Array) -> int:
+    """Fill the rows of `q` after the first as `steering.pursue` would. Returns how many reach."""
+    n = q.shape[1]
+    jacobian, change, work = np.empty((6, n)), np.empty(3), np.zeros((3, n))
+    step, freedom, level = work[0], work[1], work[2]
+    for k in range(1, len(rest)):
+        length = pose_change(rest[k - 1], rest[k], change)
+        miss = pose_error(model, q[k - 1], level, rest[k], change, jacobian) - length
+        if k > _RUN_UP and miss > _MOST_MISS:
+            return k
+        for j in range(n):
+            step[j] = min(length / POSTURE_LENGTH, POSTURE_GAIN * _INTERVAL) * (
+                posture[j] - q[k - 1, j]
+            )
+        freedoms(limits, q[k - 1], freedom)
+        add_least_motion(jacobian, change, freedom, DAMPING, step)
+        for j in range(n):
+            q[k, j] = min(max(q[k - 1, j] + step[j], limits[LOWER, j]), limits[UPPER, j])
+    return len(rest)
+
+
+def wanted_pace(
+    course: Course, planner: Planner, posture: Array, error: float
+) -> tuple[float, str]:
+    """The pace to make for, and what keeps that below 1.
+
+    Args:
+        planner: From where the arm is.
+        posture: (joints,), to which the spare joints return.
+        error: m by which the tool has been missing the reference.
+    """
+    try:
+        effort, hardest, doubt = _demands(course.preview(_AHEAD), planner, posture)
+    except RefusedError as refusal:
+        return 0.0, str(refusal)
+    findings = (
+        (effort, _EFFORT, f"it takes {effort:.0%} of the limit on {hardest}"),
+        (error, _ERROR, f"the tool stays {1e3 * error:.0f} mm from the path"),
+        (doubt, _DOUBT, "the swing is not known well enough"),
+    )
+    for level, pace in ((1, 0.0), (0, course.pace)):
+        for value, thresholds, words in findings:
+            if not value < thresholds[level]:
+                return pace, words
+    return 1.0, ""
+
+
+def _demands(path: Array, planner: Planner, posture: Array) -> tuple[float, str, float]:
+    """The largest share of a joint's limit that a path takes, which limit, and the doubt, m."""
+    model, limits = planner.model, planner.settings.limits
+    if len(path) < 9 or model is None or model.swing is None:
+        return 0.0, "", 0.0
+    rest, pulls = model.swing.rest_positions(path, _INTERVAL)
+    size, change = max(float(np.linalg.norm(pulls)), 1.0), np.linalg.norm(np.diff(pulls, axis=0))
+    if change > FASTEST * _INTERVAL * size:
+        raise RefusedError(f"it turns faster than can be learned, which is {FASTEST:g} rad/s")
+    here = model.predict(planner.start)
+    planner.check_box(rest, "place where the tool would rest", here)
+    rest = np.vstack((np.linspace(here, rest[0], _RUN_UP, endpoint=False), rest))
+    q = np.tile(planner.start, (len(rest), 1))
+    if (reached := _rehearse(model.packed, limits, posture, rest, q)) < len(rest):
+        raise RefusedError(f"the arm cannot hold the tool at {in_words(rest[reached])}")
+    speeds = np.diff(q[_RUN_UP + 2 :], axis=0) / _INTERVAL
+    rates = np.abs([speeds[1:], np.diff(speeds, axis=0) / _INTERVAL])
+    shares = rates.max(axis=1) / limits[[SPEED, ACCELERATION]]
+    kind, joint = np.unravel_index(shares.argmax(), shares.shape)
+    hardest = f"the {('speed', 'acceleration')[kind]} of {planner.settings.joints[joint]}"
+    return float(shares.max()), hardest, float(model.swing.deviation(pulls[::4]).max())

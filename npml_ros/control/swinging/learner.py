@@ -1,0 +1,171 @@
+"""The learner for a tool that swings: the arm's geometry and the swing, from the tool alone."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from npml_ros.control.bootstrap import LATENCY_STD, first_estimate, is_exciting
+from npml_ros.control.learner import Learner
+from npml_ros.control.model_store import load_sibling
+from npml_ros.control.pairing import Sightings
+from npml_ros.control.refitting import Work
+from npml_ros.control.settings import ArmSettings
+from npml_ros.control.swinging import fitting
+from npml_ros.control.swinging.fitting import Moments
+from npml_ros.control.swinging.smoothing import ROW_SECONDS, Smoother
+from npml_ros.errors import InputError
+from npml_ros.kinematics.chain_fit import Terms
+from npml_ros.kinematics.model import ArmModel
+from npml_ros.kinematics.residual import Estimate, with_refined_chain
+from npml_ros.kinematics.samples import Samples
+
+_FEWEST_ROWS, _MOST_ROWS = 100, 250
+_FIRST_ROUNDS = 4
+_LASTING_ROWS = 16
+_CHECK_ROWS, _SAVED_MODEL_TOLERANCE = 8, 0.005
+_MOVING = 0.005
+_LEAST_NOISE = 1e-4
+
+
+def learner_for(settings: ArmSettings, saved: ArmModel | None = None, *, seed: int = 0) -> Learner:
+    """The kind of learner that the settings ask for."""
+    if saved is not None and (saved.swing is not None) != settings.swinging_tool:
+        raise InputError(
+            f"The saved model is of a {'swinging' if saved.swing else 'rigid'} tool, but "
+            f"swinging_tool is {str(settings.swinging_tool).lower()}. Name another model_file."
+        )
+    if settings.swinging_tool:
+        return SwingLearner(settings, saved, seed=seed)
+    return Learner(settings, saved, sibling=load_sibling(settings), seed=seed)
+
+
+class SwingLearner(Learner):
+    """Its models have a `swing`, and predict where the tool would rest."""
+
+    def __init__(
+        self, settings: ArmSettings, saved: ArmModel | None = None, *, seed: int = 0
+    ) -> None:
+        super().__init__(settings, saved, seed=seed)
+        self._smoother = Smoother()
+        self._waiting = self._smoother.rows(self.pairing.nothing)
+        self._moments: Moments | None = None
+        self._strays, self._tried = 0, -math.inf
+
+    def update(self, now: float) -> ArmModel | None:
+        """See `Learner`."""
+        if not self.settings.tool_topic:
+            return super().update(now)
+        self.work, before = Work.NOTHING, self.model
+        known = self._saved or self.model
+        rows = self._smoother.rows(self.pairing.take(known.latency if known else 0.0))
+        self.screen.rejected = self._smoother.rejected
+        if self._saved is not None:
+            self._check(self._saved, rows)
+        elif not (rows and self.settings.learn):
+            return None
+        elif self._moments is None or self.model is None:
+            self._first_model(rows)
+        else:
+            self._extend(self.model, self._moments, rows)
+        return None if self.model is before else self.model
+
+    def model_to_save(self) -> ArmModel | None:
+        """See `Learner`."""
+        model, moments = self.model, self._moments
+        if model is None or model.swing is None or moments is None:
+            return None
+        swing = replace(model.swing, evidence=moments.motion)
+        return replace(model, evidence=moments.at_rest(model, swing), swing=swing)
+
+    def _restart(self, why: str) -> None:
+        super()._restart(why)
+        self._moments, self._waiting, self._strays = None, self._waiting[:0], 0
+
+    def _check(self, saved: ArmModel, rows: Sightings) -> None:
+        assert saved.swing is not None
+        self.note = "checking the saved model against the sensor"
+        self._waiting = (self._waiting + rows)[-_MOST_ROWS:]
+        moments = Moments.paired(self.pairing, self._waiting, saved.latency)
+        if len(moments) < _CHECK_ROWS:
+            return
+        miss = float(np.median(fitting.misses(moments, saved, saved.swing)))
+        allowed = _SAVED_MODEL_TOLERANCE + 3 * float(saved.deviation(moments.samples.q[-1]))
+        if miss > min(allowed, self.settings.max_model_error):
+            self._restart(f"the saved model misses the measured tool by {1e3 * miss:.0f} mm")
+            return
+        self._saved, self.note, gp = None, "using the saved model", saved.residual
+        swing, frame = replace(saved.swing, evidence=None), self.pairing.tool.frame or saved.frame
+        self.model = replace(saved, evidence=None, swing=swing, frame=frame, learned_until=0.0)
+        terms = Terms.geometry_only(saved.chain.joints, latency=LATENCY_STD)
+        self._carry_on(Estimate(saved.chain, gp.kernel, gp.noise, terms, saved.latency), gp)
+        self._refitter.begin(new_chain=False)
+        if saved.evidence is not None and saved.swing.evidence is not None:
+            self._moments = Moments.of(saved.evidence, saved.swing.evidence)
+
+    def _first_model(self, rows: Sightings) -> None:
+        """The first model, from a rough guess at where the tool would have rested."""
+        self._newest = float(rows.stamps[-1])
+        joints = Moments.paired(self.pairing, rows, 0.0).samples
+        if not joints or np.abs(joints.velocity).max() < _MOVING:
+            return
+        self._waiting = rows = (self._waiting + rows)[-_MOST_ROWS:]
+        if len(rows) < _FEWEST_ROWS or 0 <= self._newest - self._tried < 1.0:
+            return
+        if not is_exciting(Moments.paired(self.pairing, rows, 0.0).samples):
+            return
+        self.work, self._tried = Work.SEARCH, self._newest
+        resting = fitting.roughly_at_rest(self.pairing, rows)
+        if (found := first_estimate(self.pairing, resting, self._rng, use_chain=True)) is None:
+            self.note = "the motion so far does not settle a model"
+            return
+        estimate, samples = found
+        self._rebuild(estimate, samples)
+        assert self.model is not None
+        model, swing = self.model, None
+        for _ in range(_FIRST_ROUNDS):
+            moments = Moments.paired(self.pairing, rows, estimate.latency)
+            swing = fitting.fitted_jointly(
+                moments, model, swing or fitting.fitted(moments, model, 0)
+            )
+            samples = moments.at_rest(model, swing)
+            estimate, _ = with_refined_chain(estimate, samples, budget=self.settings.basis_budget)
+            model = self._refresh(estimate, samples, moments, swing.damping)
+        self.samples, self.note, self._waiting = self.samples + len(rows), "learning", rows[:0]
+        self._refitter.begin(new_chain=True)
+
+    def _extend(self, model: ArmModel, moments: Moments, rows: Sightings) -> None:
+        assert model.swing is not None and self._fit is not None
+        estimate, swing = self._fit[0], model.swing
+        if not (new := Moments.paired(self.pairing, rows, model.latency)):
+            return
+        misses = fitting.misses(new, model, swing)
+        fits = misses < self.settings.max_model_error
+        self._strays = 0 if fits.all() else self._strays + int((~fits).sum())
+        if self._strays >= _LASTING_ROWS:
+            self._restart(f"the tool is {1e3 * misses.max():.0f} mm from where the model puts it")
+        if not fits.all():
+            return
+        self.work, self._newest = Work.REFIT, float(rows.stamps[-1])
+        moving = np.abs(new.samples.velocity).max() > _MOVING
+        self._refitter.age += len(new) * ROW_SECONDS * (1.0 if moving else 0.05)
+        self.samples += len(new)
+        moments = (moments + new).condensed()
+        if self._refitter.due:
+            swing = fitting.fitted_jointly(moments, model, swing)
+            samples = moments.at_rest(model, swing)
+            least_noise = max(self._smoother.noise / 2, _LEAST_NOISE)
+            estimate, self.work = self._refitter.refit(estimate, samples, least_noise)
+        else:
+            samples = moments.at_rest(model, fitting.fitted(moments, model, swing.damping))
+        self._refresh(estimate, samples, moments, swing.damping)
+
+    def _refresh(
+        self, estimate: Estimate, resting: Samples, moments: Moments, damping: float
+    ) -> ArmModel:
+        """The swing is fitted last, so that the sum is right however the two share it."""
+        self._rebuild(estimate, resting)
+        assert self.model is not None
+        self.model = replace(self.model, swing=fitting.fitted(moments, self.model, damping))
+        self._moments = moments
+        return self.model

@@ -1,0 +1,70 @@
+"""The tracker for a tool that swings. The guard and the watches are those of any other."""
+
+import numpy as np
+
+from npml_ros.arrays import Array
+from npml_ros.control.activities import Activity
+from npml_ros.control.motion import Motion
+from npml_ros.control.paths import ToolPath
+from npml_ros.control.settings import ArmSettings
+from npml_ros.control.swinging.courses import Course, PathCourse, TargetCourse
+from npml_ros.control.swinging.explorer import SwingExplorer
+from npml_ros.control.swinging.leading import Leading
+from npml_ros.control.tracker import Tracker
+from npml_ros.errors import RefusedError
+from npml_ros.kinematics.model import ArmModel
+
+_NEW_TARGET = 0.02
+_QUICKEST_COURSE = 7.0
+"""rad/s, for the lags that smooth a course."""
+
+
+def tracker_for(settings: ArmSettings, *, seed: int = 0) -> Tracker:
+    """The kind of tracker that the settings ask for."""
+    return (SwingTracker if settings.swinging_tool else Tracker)(settings, seed=seed)
+
+
+class SwingTracker(Tracker):
+    """Paths and targets are for the tool itself. Joint paths are run as they are."""
+
+    explorer_kind = SwingExplorer
+    _target: tuple[list[Motion] | None, Array] | None = None
+
+    def on_model(self, model: ArmModel) -> None:
+        """See `Tracker`."""
+        if model.swing is None:
+            raise RefusedError("the model is of a rigid tool, but swinging_tool is true")
+        super().on_model(model)
+
+    def go_to(self, now: float, target: ToolPath) -> None:
+        """See `Tracker`. A stream of targets is followed smoothly, and so a little late."""
+        planner = self.planner()
+        goal = planner.poses(target, "target")[0]
+        planner.check_target(goal)
+        course = self.activity.course if isinstance(self.activity, Leading) else None
+        if not isinstance(course, TargetCourse):
+            self.follow(planner.tool_path(target, noun="target"))
+            self._target = self._queued, goal
+            return
+        if np.linalg.norm(goal - course.goal) > _NEW_TARGET:
+            planner.tool_path(target, noun="target")
+        course.goal, self.reason = goal, ""
+
+    @property
+    def pace(self) -> float:
+        """See `Tracker`."""
+        return self.activity.course.pace if isinstance(self.activity, Leading) else super().pace
+
+    def _following(self, motions: list[Motion]) -> Activity:
+        model, first = self.model, motions[0].pose
+        if first is None or model is None or model.swing is None:
+            return super()._following(motions)
+        frequency = min(model.swing.frequency(), _QUICKEST_COURSE)
+        course: Course
+        if self._target and self._target[0] is motions:
+            course = TargetCourse(
+                first.table[0, 0], self._target[1], self.settings.tool_speed, frequency
+            )
+        else:
+            course = PathCourse(motions, frequency)
+        return Leading(self.drive, course, model, self.watchdog, self.planner)
