@@ -7,6 +7,7 @@ from setuptools import find_packages, setup
 NAME = "npml_ros"
 NODES = [
     "simulator",
+    "ball_simulator",
     "learner",
     "tracker",
     "viewer",

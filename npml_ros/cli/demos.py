@@ -24,6 +24,7 @@ class Demo(StrEnum):
     TRACKING = "tracking"
     POLICY = "policy"
     TRANSFER = "transfer"
+    BALL = "ball"
 
 
 Which = Annotated[Demo, typer.Argument(help="Which demo.")]
@@ -50,6 +51,10 @@ Sibling = Annotated[
     str | None,
     typer.Option(help="Start from this model of the same kind of arm.", show_default=False),
 ]
+Lap = Annotated[
+    float | None,
+    typer.Option(help="Seconds for one lap of the path.", show_default="10, or 24 for the ball"),
+]
 _RESULTS = Path("npml_results")
 
 
@@ -63,6 +68,10 @@ def _prepared(which: Demo, duration: float | None, **settings: Any) -> tuple["Sc
             f"--duration must be above 0 and at most {MAX_DURATION}, not {duration:g}."
         )
     given = {name: value for name, value in settings.items() if value is not None}
+    if which is Demo.BALL:
+        from npml_ros.demos.ball import LAP_SECONDS
+
+        given.setdefault("lap_seconds", LAP_SECONDS)
     scenario = Scenario(demo=which.value, **given)
     return scenario, duration or demo_of(scenario).seconds
 
@@ -78,6 +87,7 @@ def demo(
     method: Method = None,
     policy: SavedPolicy = None,
     sibling: Sibling = None,
+    lap: Lap = None,
     rviz: Annotated[bool, typer.Option("--rviz", help="Watch in rviz2.")] = False,
 ) -> None:
     """Run the ROS 2 nodes against a simulated arm."""
@@ -93,6 +103,7 @@ def demo(
         method=method,
         policy=policy,
         sibling=sibling,
+        lap_seconds=lap,
     )
     graph = demo_graph(scenario, duration=seconds, out=str(out), rviz=rviz)
     raise typer.Exit(supervisor.run(graph))
@@ -109,6 +120,7 @@ def simulate(
     method: Method = None,
     policy: SavedPolicy = None,
     sibling: Sibling = None,
+    lap: Lap = None,
 ) -> None:
     """Run the same in lock-step: no ROS, repeatable, faster than real time."""
     from npml_ros.control.tracker import State
@@ -126,6 +138,7 @@ def simulate(
         method=method,
         policy=policy,
         sibling=sibling,
+        lap_seconds=lap,
     )
     chosen, line = demo_of(scenario), LiveLine()
     chosen.arm_settings(model_file=str(out / "model.npz"))  # refuses to replace a sibling

@@ -106,6 +106,8 @@ def demo_description(demo: str, **own: tuple[object, str]) -> Any:
         from npml_ros.nodes.graph import demo_graph
         from npml_ros.sim.scenario import Scenario
 
+        if "lap" in settings:  # as on the command line
+            settings["lap_seconds"] = settings.pop("lap")
         return demo_graph(Scenario(demo=demo, **settings), duration=duration, out=out, rviz=rviz)
 
     return description(

@@ -16,6 +16,7 @@ class Scenario(Settings):
             "tracking",
             "policy",
             "transfer",
+            "ball",
         ),
     )
     robot: str = setting("wam", "`wam`, `sarcos` or a URDF file.")
@@ -48,7 +49,7 @@ class Scenario(Settings):
     path_width: float = setting(
         0.3, "Of the figure eight. A small arm gets a smaller one.", low=0.01, high=2
     )
-    lap_seconds: float = setting(10.0, "For one figure eight.", low=1, high=600)
+    lap_seconds: float = setting(10.0, "For one lap of the path.", low=0.1, high=600)
     knot_laps: int = setting(2, "Of the trefoil, in the transfer demo.", low=1, high=20)
     sibling: str = setting("", "A model for the learner to start from.")
     string_length: float = setting(0.2, "Of a hanging load.", low=0.05, high=2)

@@ -15,9 +15,9 @@ class Window:
     """Call `draw` about ten times a second."""
 
     def __init__(self, world: World) -> None:
-        self._arm, self._client = world.arm, world.arm.client
+        self._world, self._client = world, world.arm.client
         self._trail: deque[list[float]] = deque(maxlen=_TRAIL)
-        self._drawn = -1
+        self._drawn = self._string = -1
         path = (world.path.positions - world.sensor.translation) @ world.sensor.rotation
         pybullet.configureDebugVisualizer(pybullet.COV_ENABLE_GUI, 0, physicsClientId=self._client)
         facing = np.degrees(np.arctan2(path[0, 1], path[0, 0])) + 50
@@ -31,8 +31,16 @@ class Window:
 
     @window_open()
     def draw(self) -> None:
-        """Extend the trail."""
-        self._trail.append(self._arm.marker_pose()[0].tolist())
+        """Extend the trail, and move the string of a world that has one."""
+        world = self._world
+        marker = ((world.truth - world.sensor.translation) @ world.sensor.rotation).tolist()
+        self._trail.append(marker)
+        if load := getattr(world, "load", None):
+            self._string = pybullet.addUserDebugLine(
+                *(load.hand.tolist(), load.position.tolist(), [0.2, 0.2, 0.2], 2),
+                replaceItemUniqueId=self._string,
+                physicsClientId=self._client,
+            )
         colours = [[0.9, 0.3, 0.05]] * len(self._trail)
         self._drawn = pybullet.addUserDebugPoints(
             list(self._trail),

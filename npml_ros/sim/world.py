@@ -9,7 +9,7 @@ from npml_ros.arrays import Array
 from npml_ros.control.paths import ToolPath
 from npml_ros.sim.arm import SimulatedArm, random_direction
 from npml_ros.sim.bullet import window_open
-from npml_ros.sim.robots import load_robot
+from npml_ros.sim.robots import Robot, load_robot
 from npml_ros.sim.scenario import Scenario
 from npml_ros.sim.sensor import FRAME, Sensor
 from npml_ros.sim.trajectory_controller import TrajectoryController
@@ -27,7 +27,7 @@ class World:
     """
 
     def __init__(self, scenario: Scenario) -> None:
-        self.scenario, self.robot = scenario, load_robot(scenario.robot)
+        self.scenario, self.robot = scenario, self.placed(load_robot(scenario.robot))
         self._rng = rng = np.random.default_rng(scenario.seed)
         self.arm = SimulatedArm(self.robot, scenario, 1 / RATE, rng)
         self.sensor = Sensor(scenario, 1 / RATE, rng)
@@ -38,6 +38,11 @@ class World:
         )
         self._centre = self.arm.marker_pose()[0]
         self.truth = self.reading = self.sensor.in_frame(self._centre)
+
+    @staticmethod
+    def placed(robot: Robot) -> Robot:
+        """The robot in the pose from which this world's task starts."""
+        return robot
 
     @property
     def centre(self) -> Array:

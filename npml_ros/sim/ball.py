@@ -1,0 +1,135 @@
+"""The ball on a string: the sensor sees the ball alone, which is to run round a level circle."""
+
+import math
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+
+import numpy as np
+
+from npml_ros.arrays import Array, Mask
+from npml_ros.control.history import History
+from npml_ros.control.paths import SAMPLES_PER_LAP, ToolPath
+from npml_ros.sim.load import HangingLoad
+from npml_ros.sim.lockstep import Lockstep
+from npml_ros.sim.robots import Robot, circling_pose
+from npml_ros.sim.scenario import Scenario
+from npml_ros.sim.scoring import LONGEST_RECORD, SCORED_SECONDS, Recorder, Run
+from npml_ros.sim.sensor import FRAME
+from npml_ros.sim.world import RATE, World
+
+RADIUS = 0.2
+_PACE_SECONDS, _PACE_TOLERANCE = 0.5, 0.005
+
+
+class BallWorld(World):
+    """The marker is on the ball.
+
+    Attributes:
+        load: The ball and its string, in the base's frame.
+    """
+
+    def __init__(self, scenario: Scenario) -> None:
+        super().__init__(scenario)
+        self.load = HangingLoad(self._centre, scenario.string_length, scenario.swing_damping)
+        self._centre = self.load.position.copy()
+        self.truth = self.reading = self.sensor.in_frame(self._centre)
+
+    @staticmethod
+    def placed(robot: Robot) -> Robot:
+        """See `World`."""
+        return replace(robot, start=circling_pose(robot, RADIUS))
+
+    @property
+    def path(self) -> ToolPath:
+        """The task: a level circle about the ball's starting point, in the sensor's frame."""
+        share = np.linspace(0, 1, SAMPLES_PER_LAP + 1)
+        turned = np.exp(2j * np.pi * share)
+        circle = self._centre + RADIUS * np.column_stack((turned.real, turned.imag, 0 * share))
+        times = share * self.scenario.lap_seconds
+        return ToolPath(times, self.sensor.in_frame(circle), frame=FRAME)
+
+    def measure(self, position: Array, rotation: Array) -> None:
+        """See `World`."""
+        self.load.step(position, 1 / RATE)
+        super().measure(self.load.position.copy(), rotation)
+
+
+@dataclass(frozen=True, eq=False)
+class BallRun(Run):
+    """Its truth is the ball's.
+
+    Attributes:
+        hand: (n, 3), where the string truly hangs from.
+    """
+
+    hand: Array
+
+    def level(self, positions: Array) -> Array:
+        """(n, 3) about the circle's centre, with z up."""
+        return np.asarray((positions - self.path.positions[:-1].mean(axis=0)) @ self.to_base[0])
+
+    @cached_property
+    def paces(self) -> Array:
+        """(n,): how fast the reference has lately gone round, as a share of what was asked."""
+        x, y, z = self.level(self.reference).T
+        on_circle = np.hypot(np.hypot(x, y) - RADIUS, z) < 1e-3
+        paces, back = np.full(len(x), math.nan), round(_PACE_SECONDS * RATE)
+        angles = np.unwrap(np.where(on_circle, np.arctan2(y, x), 0.0))
+        rates = (angles[back:] - angles[:-back]) / (self.times[back:] - self.times[:-back])
+        known = on_circle[back:] & on_circle[:-back]
+        paces[back:] = np.where(known, rates * self.path.times[-1] / math.tau, math.nan)
+        return paces
+
+    @cached_property
+    def at_pace(self) -> Mask:
+        """(n,): from when the path reached its nominal pace. A later slowing starts it afresh."""
+        # A median, since over ROS a late control step puts a kink in the reference's timing.
+        window = round(2 * _PACE_SECONDS * RATE)
+        padded = np.pad(np.nan_to_num(self.paces), (window - 1, 0))
+        recent = np.lib.stride_tricks.sliding_window_view(padded, window)[::10]
+        slow = np.flatnonzero(np.abs(np.median(recent, axis=1) - 1) > _PACE_TOLERANCE)
+        return np.asarray(np.arange(len(self.times)) >= 10 * (slow[-1] + 1)) & np.isfinite(
+            self.errors
+        )
+
+    @cached_property
+    def scored(self) -> Mask:
+        """(n,): the last seconds, as far as they were run at the nominal pace."""
+        return self.at_pace & (self.times > self.times[-1] - SCORED_SECONDS)
+
+    def metrics(self) -> dict[str, float | None]:
+        """See `Run`. Nothing is scored until the ball runs at the nominal pace."""
+        at_pace = replace(self, reference=np.where(self.at_pace[:, None], self.reference, np.nan))
+        figures = Run.metrics(at_pace)
+        del figures["nominal_rms_error_mm"]
+        if (began := self.times[self.at_pace]).size < 2:
+            paces = self.paces[np.isfinite(self.paces)]
+            figures["pace"] = round(float(paces[-1]), 4) if paces.size else None
+        return figures | {"seconds_to_pace": round(float(began[0]), 4) if began.size else None}
+
+
+class BallRecorder(Recorder):
+    """Keeps the hand too."""
+
+    _world: BallWorld
+
+    def __init__(self, world: World) -> None:
+        super().__init__(world)
+        self._hands = History(3, int(LONGEST_RECORD * RATE))
+
+    def record(self, now: float) -> None:
+        """See `Recorder`."""
+        super().record(now)
+        self._hands.append(now, self._world.load.hand)
+
+    def run(self) -> BallRun:
+        """See `Recorder`."""
+        run, world = super().run(), self._world
+        hand = world.sensor.in_frame(self._hands.at(run.times + world.first_motion))
+        return BallRun(**{field.name: getattr(run, field.name) for field in fields(Run)}, hand=hand)
+
+
+class BallLockstep(Lockstep):
+    """The ball's world in one loop."""
+
+    world_kind, recorder_kind = BallWorld, BallRecorder
