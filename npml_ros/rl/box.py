@@ -1,6 +1,7 @@
 """The bounds of observations or of actions, without Gymnasium."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -64,16 +65,25 @@ class Box:
         """(size,): true where both bounds are finite."""
         return np.isfinite(self.low) & np.isfinite(self.high)
 
-    @property
+    @cached_property
     def middle(self) -> Array:
         """(size,): where a bound is missing, the value nearest to 0."""
         ends = np.where(self.bounded, (self.low, self.high), 0.0)
         return np.clip(ends.mean(axis=0), self.low, self.high)
 
-    @property
+    @cached_property
     def radius(self) -> Array:
-        """(size,): half the width, or 1 where a bound is missing."""
-        return np.where(self.bounded, (self.high - self.low) / 2, 1.0)
+        """(size,): half the width, or 1 where a bound is missing or both are the same."""
+        return np.where(self.bounded & (self.high > self.low), (self.high - self.low) / 2, 1.0)
+
+    @property
+    def unit_bounds(self) -> tuple[Array, Array]:
+        """`low` and `high`, normalised: -1 and 1 wherever they are finite and differ."""
+        return self.normalised(self.low), self.normalised(self.high)
+
+    def normalised(self, values: Array) -> Array:
+        """(..., size), in half-widths from the middle."""
+        return (values - self.middle) / self.radius
 
     def matches(self, other: "Box") -> bool:
         """Whether shape and bounds are the same, to single precision."""

@@ -12,7 +12,10 @@ from npml_ros.rl.box import Box
 from npml_ros.rl.extra import require
 from npml_ros.rl.policy import Policy
 
-METHODS: dict[str, str] = {}
+METHODS = {
+    "gp-gradient": "npml_ros.rl.gp_gradient:GPGradient",
+    "reinforce": "npml_ros.rl.reinforce:Reinforce",
+}
 """Each method's class, which is called as `Class(observations, actions, seed, **options)`."""
 
 Actor = Callable[[ArrayLike], NDArray[Any]]

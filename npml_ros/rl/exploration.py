@@ -1,0 +1,183 @@
+"""Exploration about a deterministic policy c(s), by the two rules of Jakab and Csató.
+
+Variance-scaled: a = c(s) + N(0, σ²), with σ² = λ var_GP(s, c(s)) held between a floor and 1.
+Value-guided: among candidates about c(s), with their Q rescaled to the range 0 to 1,
+
+    sum:      π(a) ∝ exp(βQ - |a - c|² / 2σ²)
+    product:  π(a) ∝ exp(βQ exp(-|a - c|² / 2σ²)), within 2σ of c
+
+The published product repels from c wherever Q is negative, which the rescaling prevents. The noise
+may be correlated in time, which leaves the distribution of each single action as it is.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from npml_ros.arrays import Array
+from npml_ros.compiled import compiled
+from npml_ros.gp.kernel import covariances
+from npml_ros.gp.square_root import dot, solve_lower
+from npml_ros.rl.critic import Critic
+from npml_ros.rl.policy import Policy
+from npml_ros.rl.policy_basis import gaussian_scores
+
+CANDIDATES = 8
+_SCORE_CANDIDATES = 64
+_PRODUCT_REACH = 2.0
+
+
+@compiled
+def _unexplained(k: Array, factor: Array, root: Array, variance: float) -> float:
+    """`Posterior.variance` for one input, whose covariances with the basis are `k`."""
+    solve_lower(factor, len(k), k)
+    total = max(variance - dot(k, k), 0.0)
+    for i in range(len(k)):
+        total += dot(k[i:], root[i][i:]) ** 2
+    return total
+
+
+@compiled
+def guided_logits(values: Array, offsets: Array, guidance: float, product: bool) -> Array:
+    """log π of candidates that lie `offsets` σ from c, less the log density they were drawn by."""
+    low, high = math.inf, -math.inf
+    for value in values:
+        low, high = min(low, value), max(high, value)
+    logits = np.zeros(len(values))
+    for i in range(len(values) if high > low else 0):
+        closeness = math.exp(-0.5 * dot(offsets[i], offsets[i])) if product else 1.0
+        logits[i] = guidance * closeness * (values[i] - low) / (high - low)
+    return logits
+
+
+@compiled
+def _explore(
+    point: Array, draws: Array, luck: Array, bounds: Array, rule: Array, gp: Any, action: Array
+) -> None:
+    """Choose among the candidates `draws`, about the state and the action that are in `point`."""
+    floor, gain, guidance, product, variance = rule[0], rule[1], rule[2], rule[3] > 0, rule[4]
+    scales, basis, alpha, factor, root = gp
+    first, m = len(point) - len(action), len(alpha)
+    features, k, deviation = np.empty(len(point)), np.empty(m), floor
+    for j in range(len(point)):
+        features[j] = point[j] / scales[j]
+    if gain > 0:
+        covariances(features, basis, m, variance, k)
+        deviation = max(min(math.sqrt(gain * _unexplained(k, factor, root, variance)), 1.0), floor)
+    offsets, tried, values = np.empty(draws.shape), np.empty(draws.shape), np.empty(len(draws))
+    for i in range(len(draws)):
+        for j in range(len(action)):
+            draw = draws[i, j]
+            offsets[i, j] = _PRODUCT_REACH * math.erf(draw / math.sqrt(2.0)) if product else draw
+            wanted = point[first + j] + deviation * offsets[i, j]
+            tried[i, j] = min(max(wanted, bounds[0, j]), bounds[1, j])
+            features[first + j] = tried[i, j] / scales[first + j]
+        covariances(features, basis, m, variance, k)
+        values[i] = dot(k, alpha)
+    logits, best = guided_logits(values, offsets, guidance, product), 0
+    for i in range(len(draws)):
+        if logits[i] + luck[i] > logits[best] + luck[best]:
+            best = i
+    for j in range(len(action)):
+        action[j] = tried[best, j]
+
+
+@dataclass(frozen=True)
+class Rule:
+    """How to explore. Actions are in half-widths of their box.
+
+    Attributes:
+        floor: The least σ.
+        variance_gain: λ, for the critic's variance in units of its noise. 0 keeps σ at the floor.
+        guidance: β. 0 takes the noise as it comes.
+        product: Which form the guidance takes.
+        persistence: The correlation of the noise from one step to the next.
+    """
+
+    floor: float
+    variance_gain: float = 0.0
+    guidance: float = 0.0
+    product: bool = False
+    persistence: float = 0.0
+
+
+class Explorer:
+    """An actor that explores about `policy`. Without a critic, it adds plain Gaussian noise."""
+
+    def __init__(
+        self, policy: Policy, critic: Critic | None, rule: Rule, rng: np.random.Generator
+    ) -> None:
+        self._policy, self._critic, self._rule, self._rng = policy, critic, rule, rng
+        box = policy.actions
+        self._guided = critic is not None and rule.guidance > 0
+        count = CANDIDATES if self._guided else 1
+        self._draws, self._luck = rng.normal(size=(count, box.size)), rng.gumbel(size=count)
+        self._bounds = np.array(box.unit_bounds)
+        self._gp: tuple[Array, ...] = ()
+        if critic:
+            gp, kernel = critic.posterior, critic.posterior.kernel
+            parts = kernel.lengthscales, kernel.features(gp.basis).T.ravel(), gp.alpha[:, 0]
+            self._gp = tuple(np.array(part, order="C") for part in (*parts, gp.factor, gp.root))
+            gain, product = rule.variance_gain / gp.noise**2, rule.product and self._guided
+            self._numbers = np.array((rule.floor, gain, rule.guidance, product, kernel.variance))
+
+    def __call__(self, observation: ArrayLike) -> NDArray[Any]:
+        """The next action."""
+        box, rng, keep = self._policy.actions, self._rng, self._rule.persistence
+        centre = box.normalised(self._policy.act(observation).ravel())
+        self._draws *= keep
+        self._draws += rng.normal(0, math.sqrt(1 - keep**2), self._draws.shape)
+        if self._gp:
+            # The largest of log π plus Gumbel noise is a draw from π.
+            if self._guided and rng.random() >= keep:
+                self._luck = rng.gumbel(size=CANDIDATES)
+            point, action = np.concatenate((observation, centre), axis=None), np.empty(box.size)
+            _explore(point, self._draws, self._luck, self._bounds, self._numbers, self._gp, action)
+        else:
+            action = centre + self._rule.floor * self._draws[0]
+        action = np.minimum(np.maximum(box.middle + box.radius * action, box.low), box.high)
+        return action.astype(box.dtype).reshape(box.shape)
+
+    def deviations(self, states: Array, centres: Array) -> Array:
+        """σ, (n,), where the policy takes the actions `centres`."""
+        rule, wanted = self._rule, np.zeros(len(states))
+        if self._critic and rule.variance_gain:
+            gp = self._critic.posterior
+            wanted = (
+                np.sqrt(rule.variance_gain * gp.variance(np.hstack((states, centres)))) / gp.noise
+            )
+        return np.maximum(np.minimum(wanted, 1.0), rule.floor)
+
+    def scores(self, states: Array, centres: Array, actions: Array) -> Array:
+        """∂ log π(action) / ∂c, (n, actions), with σ and Q held fixed.
+
+        Under guidance, the derivative of the normaliser is taken over candidates.
+        """
+        box, rule, product = self._policy.actions, self._rule, self._rule.product
+        deviations = self.deviations(states, centres)[:, None]
+        scores = gaussian_scores(actions, centres, deviations, box)
+        if self._critic is None or not self._guided:
+            return scores
+        shape = _SCORE_CANDIDATES, box.size
+        for row, (state, centre, deviation) in enumerate(
+            zip(states, centres, deviations, strict=True)
+        ):
+            draws = (
+                _PRODUCT_REACH * self._rng.uniform(-1, 1, shape)
+                if product
+                else self._rng.normal(size=shape)
+            )
+            tried = np.vstack((actions[row], (centre + deviation * draws).clip(*self._bounds)))
+            offsets = (tried - centre) / deviation
+            values = self._critic.values(np.hstack((np.tile(state, (len(tried), 1)), tried)))
+            logits = guided_logits(values, offsets, rule.guidance, product)
+            slopes = (
+                logits[:, None] * offsets / deviation
+                if product
+                else gaussian_scores(tried, centre, deviation, box)
+            )
+            scores[row] = slopes[0] - np.average(slopes[1:], 0, np.exp(logits[1:] - logits.max()))
+        return scores
