@@ -3,21 +3,36 @@
 import hashlib
 import os
 import sys
+import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 from numba.core.dispatcher import Dispatcher
+
+from npml_ros.errors import InputError
+from npml_ros.files import prepare_folder
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_CACHE_ROOT = Path(
-    os.environ.get("NUMBA_CACHE_DIR")
-    or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "npml_ros"
-)
+
+@cache
+def _cache_root() -> Path | None:
+    """None if it cannot be written. Numba would then fail, or cache without our fingerprint."""
+    try:
+        caches = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+        return prepare_folder(os.environ.get("NUMBA_CACHE_DIR") or f"{caches}/npml_ros")
+    except (InputError, RuntimeError) as error:  # the second is for a user with no home
+        warnings.warn(
+            f"{error} Each start compiles afresh, unless NUMBA_CACHE_DIR names another folder.",
+            stacklevel=1,
+        )
+        return None
 
 
 @cache
@@ -35,6 +50,12 @@ def _fingerprint(module_name: str) -> str:
     return digest.hexdigest()[:16]
 
 
+class _Cache(FunctionCache):  # type: ignore[misc]
+    def save_overload(self, *arguments: Any) -> None:
+        with suppress(OSError):  # a full disk costs only time
+            super().save_overload(*arguments)
+
+
 def compiled(function: Function) -> Function:
     """Compile `function` on first use, and keep the machine code in the user's cache.
 
@@ -42,12 +63,13 @@ def compiled(function: Function) -> Function:
     old guard inlined. The cache folder is therefore named after what it imports too.
     Sums may be reordered, but NaN and infinity keep their meaning: the guards depend on that.
     """
-    previous = numba.config.CACHE_DIR  # type: ignore[attr-defined]
-    numba.config.CACHE_DIR = str(_CACHE_ROOT / _fingerprint(function.__module__))  # type: ignore[attr-defined]
-    try:
-        decorate = numba.njit(
-            cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"}
-        )
-        return cast(Function, decorate(function))
-    finally:
-        numba.config.CACHE_DIR = previous  # type: ignore[attr-defined]
+    decorate = numba.njit(nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+    dispatcher = decorate(function)
+    if isinstance(dispatcher, Dispatcher) and (root := _cache_root()):
+        previous = numba.config.CACHE_DIR  # type: ignore[attr-defined]
+        numba.config.CACHE_DIR = str(root / _fingerprint(function.__module__))  # type: ignore[attr-defined]
+        try:
+            dispatcher._cache = _Cache(function)  # type: ignore[attr-defined]
+        finally:
+            numba.config.CACHE_DIR = previous  # type: ignore[attr-defined]
+    return cast(Function, dispatcher)

@@ -13,6 +13,7 @@ from sklearn.utils.extmath import row_norms
 
 from npml_ros.arrays import Array, Indices
 from npml_ros.errors import InputError, NpmlError
+from npml_ros.extras import how_to_install
 from npml_ros.gp.validation import Rows, query_data, require_choice, require_counts, training_data
 from npml_ros.hashing.hasher import ROW_FORMAT
 from npml_ros.hashing.rerank import squared_distances
@@ -29,9 +30,7 @@ def _faiss() -> Any:
     try:
         import faiss
     except ImportError:
-        raise NpmlError(
-            'HashIndex needs Faiss. In the project\'s folder, run: pip install ".[hashing]"'
-        ) from None
+        raise NpmlError(f"HashIndex needs Faiss. {how_to_install('hashing')}") from None
     return faiss
 
 

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import Any
 
 from npml_ros.errors import NpmlError
+from npml_ros.extras import how_to_install
 
 _PACKAGES = ("gymnasium", "jax", "jaxlib")
 
@@ -15,6 +16,4 @@ def require(module: str) -> Any:
     except ModuleNotFoundError as error:
         if error.name not in _PACKAGES:
             raise
-        raise NpmlError(
-            f'This needs {error.name}. In the npml_ros folder, run: pip install ".[rl]"'
-        ) from None
+        raise NpmlError(f"This needs {error.name}. {how_to_install('rl')}") from None

@@ -1,13 +1,14 @@
 """Transfer for Bayesian networks: structure, tables and the intervals of temporal nodes."""
 
+from npml_ros.extras import how_to_install
+
 try:
     import pgmpy  # noqa: F401
 except ModuleNotFoundError as error:
     if error.name != "pgmpy":
         raise
     raise ModuleNotFoundError(
-        'Transfer for Bayesian networks needs pgmpy. Run pip install ".[networks]" in the '
-        "npml_ros folder.",
+        f"Transfer for Bayesian networks needs pgmpy. {how_to_install('networks')}",
         name="pgmpy",
     ) from None
 
