@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from rig import HOME, exact_model
+from rig import HOME, ROBOT, Rig, exact_model
 from test_safety import moving
 
 from npml_ros import ArmModel
@@ -105,3 +105,27 @@ def test_a_wrapped_joint_keeps_its_turn_when_the_clock_goes_back():
     for now, angle in ((50.0, 3.1), (50.01, -3.1), (9.0, -3.0)):
         assert reader.read(now, now, ("a",), np.array([angle]))
     assert reader.q[0] == pytest.approx(2 * np.pi - 3.0)
+
+
+@pytest.mark.parametrize("turns", [-1, 1])
+def test_starting_on_the_far_side_of_a_wrap_never_sends_a_joint_round(turns):
+    def rig_with(**options):
+        rig = Rig(**options)
+        rig.joint_message = lambda: (rig.now, ROBOT.names, rig.q + 2 * np.pi * turns * np.eye(7)[0])
+        return rig
+
+    with pytest.raises(RefusedError, match=r"base_yaw_joint reads -?6.28.*wrapped_joints"):
+        rig_with().enabled()
+    rig = rig_with(wrapped_joints=("base_yaw_joint",)).enabled()
+    rig.run(0.3)
+    np.testing.assert_allclose(rig.commands[-1], ROBOT.start, atol=1e-9)
+
+
+def test_with_no_sensor_a_slow_learner_is_waited_for():
+    rig = Rig(model=False, tool_topic="", model_file="arm.npz")
+    rig.learner_on = False
+    with pytest.raises(RefusedError, match="waiting for the learner"):
+        rig.enabled()
+    rig.learner_on = True
+    with pytest.raises(RefusedError, match="neither a sensor nor a model"):
+        rig.enabled()

@@ -27,6 +27,9 @@ class ArmSettings(Settings):
     joints: tuple[str, ...] = setting((), "The arm's joints, from the base to the tool.")
     lower_limits: tuple[float, ...] = setting((), "One for each joint; `-.inf` if it has none.")
     upper_limits: tuple[float, ...] = setting((), "One for each joint; `.inf` if it has none.")
+    wrapped_joints: tuple[str, ...] = setting(
+        (), "Those that the driver may report a whole turn outside their limits."
+    )
     max_joint_speed: tuple[float, ...] = setting(
         (0.25,), "One value, or one for each joint.", low=1e-3, high=20
     )
@@ -119,6 +122,8 @@ class ArmSettings(Settings):
             raise InputError(
                 f"joints must name 1 to {MAX_JOINTS} different joints, but is {list(self.joints)}."
             )
+        if strangers := sorted(set(self.wrapped_joints) - set(self.joints)):
+            raise InputError(f"wrapped_joints names {', '.join(strangers)}, but joints does not.")
         for names, counts in ((_PER_JOINT, (1, n)), (("lower_limits", "upper_limits"), (0, n))):
             for name in names:
                 if (count := len(getattr(self, name))) not in counts:

@@ -12,7 +12,7 @@ def _figures(**values: float) -> dict[str, str]:
     return {name: f"{value:.4g}" for name, value in values.items() if math.isfinite(value)}
 
 
-def tracker_status(tracker: Tracker) -> dict[str, str]:
+def tracker_status(tracker: Tracker, now: float) -> dict[str, str]:
     """The reason for its state, then whichever figures are known."""
     model, lookout = tracker.model, tracker.lookout
     fit = "none" if model is None else "ready" if lookout.model_fits else "does not fit"
@@ -24,6 +24,7 @@ def tracker_status(tracker: Tracker) -> dict[str, str]:
             pace=tracker.pace,
             lag_ms=1e3 * float(tracker.lags.lag.mean()),
             latency_ms=1e3 * model.latency if model else math.nan,
+            model_age_s=now - model.learned_until if model and model.learned_until else math.nan,
             model_error_mm=1e3 * lookout.model_error,
             uncertainty_mm=1e3 * tracker.pacer.deviation,
             following_error=float(np.abs(tracker.lags.gap).max()),

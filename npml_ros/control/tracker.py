@@ -280,10 +280,13 @@ class Tracker:
         return self.model if self.lookout.model_fits else None
 
     def _input_problem(self, now: float) -> str:
-        if not self.settings.tool_topic and self.model is None:
+        settings, watchdog = self.settings, self.watchdog
+        unheard = settings.model_file and watchdog.learner_heard == -math.inf
+        waiting = self.model is None and (self._model_due or unheard)
+        if not (settings.tool_topic or self.model or waiting):
             return "there is neither a sensor nor a model: set tool_topic, or model_file"
-        waiting = self._model_due and self.model is None
-        return self.watchdog.problem(now) or ("waiting for the learner's model" if waiting else "")
+        problem = watchdog.problem(now) or ("waiting for the learner's model" if waiting else "")
+        return problem or ("" if self.sending else watchdog.settle_turns(*self.guard.limits[:2]))
 
     def _note_stall(self, dt: float) -> float:
         """Record what the driver did meanwhile. Returns the time to catch up by."""

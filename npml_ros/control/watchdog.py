@@ -4,6 +4,8 @@ import math
 from collections import deque
 from collections.abc import Sequence
 
+import numpy as np
+
 from npml_ros.arrays import Array
 from npml_ros.compiled import compiled
 from npml_ros.control.history import History
@@ -16,6 +18,8 @@ _FROZEN_TRAVEL = 0.004
 _STUCK_TRAVEL, _STUCK_SECONDS = 0.02, 0.6
 _STIRRED = 1e-3
 _RIVALRY_SECONDS = 1.0
+_OVERSHOOT = 0.2
+"""rad beyond a limit that a joint may well have been pushed."""
 
 
 @compiled
@@ -114,6 +118,28 @@ class Watchdog:
             return "the marker is frozen: the joints move, but the sensor repeats one position"
         if not 0 <= now - self.learner_heard <= settings.learner_timeout:
             return "the learner is not running, or cannot be reached"
+        return ""
+
+    def settle_turns(self, lower: Array, upper: Array) -> str:
+        """Bring wrapped joints inside their limits. Returns which other joint may be wrapped.
+
+        Only its user knows, and either wrong guess would send the joint round a whole turn.
+        """
+        q = self.joints.q
+        for j in np.flatnonzero((q < lower) | (q > upper)):
+            name, beyond = self.settings.joints[j], q[j] - np.clip(q[j], lower[j], upper[j])
+            shift = -math.copysign(math.tau * math.ceil(abs(beyond) / math.tau), beyond)
+            if not lower[j] <= q[j] + shift <= upper[j]:
+                continue
+            if name in self.settings.wrapped_joints:
+                q[j] += shift
+                self.past_joints.values[:, j] += shift
+            elif abs(beyond) > _OVERSHOOT:
+                return (
+                    f"{name} reads {q[j]:.2f}, outside its limits. If the driver takes commands "
+                    f"for it at {q[j] + shift:.2f}, name it in wrapped_joints. If not, widen its "
+                    "limits or move it back"
+                )
         return ""
 
     def joint_speed(self) -> float:

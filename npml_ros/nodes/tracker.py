@@ -104,7 +104,7 @@ class TrackerNode(NpmlNode):
         tracker, requests = self.tracker, self._requests
         tracker.watchdog.driver_problem = self._output.problem()
         self._description.apply_to(tracker)
-        values = tracker_status(tracker) | {
+        values = tracker_status(tracker, now) | {
             "requests": str(requests.answered),
             "refusal": requests.refusal,
             "warning": self._learner.warning,
