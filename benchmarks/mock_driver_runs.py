@@ -67,14 +67,17 @@ def braking(trials=5):
         run, watcher = rig.run(re.sub(r".*workspace.*\n", "", CONFIG))
         paths = rig.node.create_publisher(JointTrajectory, "/npml/joint_path", 1)
         enable, beats = rig.node.create_client(SetBool, "/npml/enable"), []
-        rig.node.create_subscription(
-            DiagnosticStatus, "/npml/learner_status", lambda _: beats.append(time.time()), 1
-        )
+
+        def on_beat(_, about):
+            beats.append(1e-9 * about["source_timestamp"])
+
+        rig.node.create_subscription(DiagnosticStatus, "/npml/learner_status", on_beat, 10)
         rig.npml("enable")
         learner, rng = process_of(run, "learner"), np.random.default_rng(0)
 
         def delay(fault):
             until(lambda: enable.call(SetBool.Request(data=True)).success)
+            driver.order("forget")
             q = driver.log()["states"][-1, 1:]
             ends = [JointTrajectoryPoint(positions=q.tolist()) for _ in range(2)]
             ends[1].positions[-1] -= 3 * CRUISE * np.sign(q[-1])
@@ -83,11 +86,15 @@ def braking(trials=5):
             time.sleep(rng.uniform(0.5, 0.6))
             learner.suspend() if fault == "dead_learner" else driver.order(fault)
             until(lambda: watcher.state == "fault")
+            faulted = time.time()
             time.sleep(0.3)
             log = driver.log()
-            began = beats[-1] if fault == "dead_learner" else log["fault_time"]
             learner.resume()
             driver.order("mend")
+            # A beat that was cut off between the tracker and us reaches us only now.
+            until(lambda: beats[-1] > faulted)
+            last_beat = max(beat for beat in beats if beat < faulted - 0.5)
+            began = last_beat if fault == "dead_learner" else log["fault_time"]
             times, speeds = log["commands"].T
             last_at_speed = np.flatnonzero(speeds > 0.99 * CRUISE)[-1]
             return 1e3 * (times[last_at_speed + 1] - began - TIMEOUTS[fault])

@@ -4,8 +4,8 @@ The trajectory controller follows Jazzy's: it rejects what that rejects, and eac
 from the measured state. Joint states come at 500 Hz, shuffled, with NaN velocities, a gripper and
 a joint that wraps. The sensor is late, noisy, best effort and now and then wrong.
 
-The argument is `Options` as JSON. Each line on standard input is `save FILE`, or one of `FAULTS`
-to start, or `mend`.
+The argument is `Options` as JSON. Each line on standard input is `save FILE`, `forget` (the log),
+`back SECONDS` (the simulated clock, and the log with it), one of `FAULTS` to start, or `mend`.
 """
 
 import gc
@@ -229,11 +229,16 @@ class Driver(Node):
         self.tools.publish(tool)
 
     def obey(self, order):
-        word, _, file = order.strip().partition(" ")
+        word, _, rest = order.strip().partition(" ")
         if word == "save":
             commands = np.reshape(self.commands, (-1, 2))
             facts = {"rejected": self.rejected, "fault_time": self.fault_time}
-            np.savez(file, states=self.states, commands=commands, **facts)
+            np.savez(rest, states=self.states, commands=commands, **facts)
+        elif word == "forget":
+            del self.states[:-1], self.commands[:-1]
+        elif word == "back":
+            self.time, self.times = self.time - float(rest), self.times - float(rest)
+            self.states = [(time - float(rest), *q) for time, *q in self.states]
         elif word in FAULTS:
             self.fault, self.fault_time = word, self.measured if "marker" in word else self.time
         else:

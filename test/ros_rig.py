@@ -83,12 +83,13 @@ class Watcher:
     """What one tracker says: its status, and rows of stamp, x, y, z for its references."""
 
     def __init__(self, node, namespace):
-        self.state, self.values, self.references = "", {}, []
+        self.state, self.values, self.references, self.heard = "", {}, [], 0.0
         node.create_subscription(DiagnosticStatus, f"{namespace}/status", self._on_status, 1)
         node.create_subscription(PoseStamped, f"{namespace}/reference", self._on_reference, 1000)
 
     def _on_status(self, status):
         self.values, self.state = {pair.key: pair.value for pair in status.values}, status.message
+        self.heard = time.monotonic()
 
     def _on_reference(self, message):
         stamp, at = message.header.stamp, message.pose.position

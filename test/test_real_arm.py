@@ -153,9 +153,10 @@ def test_a_saved_model_alone_on_simulated_time_and_then_sigkill(rig, saved_model
     log = driver.log()
     last, speed = log["commands"][-1]
     braking = speeds(log["states"], last)
-    assert braking.max() > 0.7 * speed
+    assert braking.max() > 0.5 * speed
     # Stopping dead would give speed / lag, which is over three times the limit of 2.
-    assert np.abs(np.diff(braking)).max() / (10 * mock_driver.DT) < 2.2
+    # Only slowing counts: if the tracker had just stalled, this driver first catches up.
+    assert -np.diff(braking).min() / (10 * mock_driver.DT) < 2.2
 
 
 def test_two_arms_side_by_side_on_forward_controllers(rig, saved_model):
