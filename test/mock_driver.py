@@ -6,6 +6,7 @@ a joint that wraps. The sensor is late, noisy, best effort and now and then wron
 
 The argument is `Options` as JSON. Each line on standard input is `save FILE`, `forget` (the log),
 `back SECONDS` (the simulated clock, and the log with it), one of `FAULTS` to start, or `mend`.
+`release` lets a hanging load swing.
 """
 
 import gc
@@ -33,6 +34,7 @@ from std_msgs.msg import Float64MultiArray, String
 from trajectory_msgs.msg import JointTrajectory
 
 DT = 0.002
+HANG = np.array([0, 0, 0.2])
 FAULTS = ("stale_joints", "lost_marker", "frozen_marker", "blocked")
 Y, Z = (0, 1, 0), (0, 0, 1)
 # Each joint's name, axis, offset from the joint before and starting position.
@@ -73,6 +75,7 @@ class Options:
     sensor_clock_offset: float = 0.0
     description: bool = False
     sim_time: bool = False
+    load: bool = False
 
 
 class Geometry:
@@ -157,6 +160,9 @@ class Driver(Node):
         self.tools = self.create_publisher(
             type(self.tool), "mocap/tool/pose", qos_profile_sensor_data
         )
+        self.loads = self.create_publisher(PoseStamped, "mocap/load/pose", qos_profile_sensor_data)
+        self.ball, self.ball_velocity = self.geometry.tool(self.q) - HANG, np.zeros(3)
+        self.held = True
         self.clock = options.sim_time and self.create_publisher(Clock, "/clock", 1)
         if options.description:
             latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
@@ -227,18 +233,35 @@ class Driver(Node):
         point.x, point.y, point.z = self.reading.tolist()
         tool.header.stamp = Time(seconds=self.time + options.sensor_clock_offset).to_msg()
         self.tools.publish(tool)
+        if options.load:
+            self.publish_load()
+
+    def publish_load(self):
+        """A small swing, as a spring, under the hand as the late sensor sees it."""
+        rest, stiffness = self.geometry.tool(self.seen[0]) - HANG, 9.81 / HANG[2]
+        self.ball_velocity += 5 * DT * (stiffness * (rest - self.ball) - 0.28 * self.ball_velocity)
+        self.ball += 5 * DT * self.ball_velocity
+        self.ball[2] = rest[2]
+        if self.held:
+            self.ball, self.ball_velocity = rest, np.zeros(3)
+        load = PoseStamped(header=self.tool.header)
+        at = load.pose.position
+        at.x, at.y, at.z = (self.ball + self.rng.normal(0, self.options.noise, 3)).tolist()
+        self.loads.publish(load)
 
     def obey(self, order):
         word, _, rest = order.strip().partition(" ")
         if word == "save":
             commands = np.reshape(self.commands, (-1, 2))
-            facts = {"rejected": self.rejected, "fault_time": self.fault_time}
+            facts = {"rejected": self.rejected, "fault_time": self.fault_time, "ball": self.ball}
             np.savez(rest, states=self.states, commands=commands, **facts)
         elif word == "forget":
             del self.states[:-1], self.commands[:-1]
         elif word == "back":
             self.time, self.times = self.time - float(rest), self.times - float(rest)
             self.states = [(time - float(rest), *q) for time, *q in self.states]
+        elif word == "release":
+            self.held = False
         elif word in FAULTS:
             self.fault, self.fault_time = word, self.measured if "marker" in word else self.time
         else:

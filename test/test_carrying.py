@@ -1,5 +1,7 @@
 """The swinging-load task and the policy runner, on a hand that goes exactly where it is told."""
 
+import json
+
 import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
@@ -7,15 +9,17 @@ from scipy.spatial.transform import Rotation
 
 from npml_ros.control import carrying
 from npml_ros.control.carriage import Carriage
-from npml_ros.control.coach import saved_policy, task_boxes
+from npml_ros.control.coach import Coach, saved_policy, task_boxes
 from npml_ros.control.load_jobs import Lesson
 from npml_ros.control.paths import ToolPath
 from npml_ros.control.policy_runner import PolicyRunner
 from npml_ros.control.settings import ArmSettings
 from npml_ros.control.warm_up import toy_model
+from npml_ros.demos import demo_of
 from npml_ros.errors import InputError
-from npml_ros.rl import Box, Policy
+from npml_ros.rl import Box, Episode, Policy
 from npml_ros.sim.load import HangingLoad
+from npml_ros.sim.scenario import Scenario
 
 DT, JOINTS = 0.01, ("x", "y", "z")
 DAMPING_POLICY = Policy(*task_boxes(0.4), linear=[[-25, -8.2, 44, -0.2]])
@@ -90,7 +94,7 @@ def test_no_actions_take_the_hand_out_of_its_corridor_or_over_its_speed(seed):
         for _ in range(rng.integers(1, 15)):
             for axis in range(3):
                 assert abs(carriage.push(axis, actions[axis])) <= 1
-            carriage.advance(carrying.PERIOD)
+            carriage.advance(rng.uniform(0.001, 3 * carrying.PERIOD))
             at = carriage.axes @ carriage.position
             assert (walls.min(axis=0) - 1e-9 <= at).all() and (at <= walls.max(axis=0) + 1e-9).all()
             assert np.abs(carriage.axes @ carriage.velocity).max() <= 0.4 + 1e-9
@@ -216,6 +220,28 @@ def settings_with(policy, folder, **settings):
 def test_a_policy_for_something_else_is_refused(policy, words, tmp_path):
     with pytest.raises(InputError, match=words):
         saved_policy(settings_with(policy, tmp_path))
+
+
+def test_practice_carries_on_from_the_saved_policy_and_keeps_it(tmp_path):
+    settings = ArmSettings(joints=JOINTS, policy_file=str(tmp_path / "load.npz"))
+    rng = np.random.default_rng(0)
+    move = [Episode(rng.normal(0, 0.05, (11, 4)), rng.uniform(-1, 1, (10, 1)), -np.ones(10))]
+    Coach(settings, None).teach(move)
+    first = (tmp_path / "load.npz").read_bytes()
+    Coach(settings, saved_policy(settings)).teach(move)
+    assert (tmp_path / "load.1.npz").read_bytes() == first
+    assert saved_policy(settings).extras["curve"][:, 0].tolist() == [10, 20]
+
+
+def test_the_demo_learns_to_settle_four_times_sooner(tmp_path):
+    demo = demo_of(Scenario(demo="policy", seed=5))
+    with demo.lockstep() as loop:
+        loop.run(demo.seconds)
+        demo.finish(loop.recorder, "in lock-step", tmp_path)
+    metrics = json.loads((tmp_path / "metrics.json").read_text())
+    assert 4 * metrics["settle_seconds"] < metrics["settle_seconds_without_policy"]
+    assert f"{metrics['settle_seconds']:.1f} s" in (tmp_path / "report.html").read_text()
+    assert Policy.load(tmp_path / "policy.npz").method == "gp-gradient"
 
 
 def test_the_environment_is_the_task_that_the_runner_meets():

@@ -23,10 +23,15 @@ _PARKING_GAIN = 1 / (4 * SMOOTHING)
 
 
 @compiled
-def _advance(table: Array, wanted: Array, axes: Array, goal: Array, dt: float, out: Array) -> None:
+def _advance(
+    table: Array, wanted: Array, walls: Array, axes: Array, goal: Array, dt: float, out: Array
+) -> None:
     point = vector_at(goal, 0)
     for axis in range(3):
-        glide(table[axis], wanted[axis], dt)
+        # An action may be held for longer than its period, if the next comes late.
+        rest = table[axis, HAND] + SMOOTHING * table[axis, SPEED]
+        room = min(walls[0, axis] - rest, 0.0) / dt, max(walls[1, axis] - rest, 0.0) / dt
+        glide(table[axis], min(max(wanted[axis], room[0]), room[1]), dt)
         point = add(point, vector_at(axes[axis], 0), table[axis, HAND])
     put_vector(out, 0, point)
 
@@ -98,4 +103,4 @@ class Carriage:
 
     def advance(self, dt: float) -> None:
         """Move on by `dt`."""
-        _advance(self.table, self._wanted, self.axes, self.goal, dt, self.position)
+        _advance(self.table, self._wanted, self._walls, self.axes, self.goal, dt, self.position)

@@ -80,7 +80,7 @@ class Delivery:
         carriage, table, act = self.carriage, self.carriage.table, self._policy.act
         swing = _swing(carriage)
         if swing > _WIDEST * self._string:
-            raise RefusedError("the load swings too widely for this policy")
+            raise RefusedError("the load swings too widely: steady it, or practise more")
         self._steps_left -= 1
         if self._steps_left < 0 or self._still >= _CALM_STEPS:
             for axis in range(LEVEL_AXES):

@@ -115,10 +115,12 @@ class PolicyRunner:
         job, dt, self._now = self.job, now - self._now, now
         if job is None or dt == 0:
             return None
-        if dt < 0 or (dt > _LONGEST_STALL and job.state != "learning"):
+        if dt < 0 or (
+            dt > max(_LONGEST_STALL, self.settings.joint_timeout) and job.state != "learning"
+        ):
             self.give_up("the policy node was held up, or its clock jumped")
             return None
-        job.carriage.advance(min(dt, _LONGEST_STALL))
+        job.carriage.advance(min(dt, 4 / RATE))  # it never leaps to catch up
         if now - self._decided > PERIOD - 0.5 / RATE:
             self._decided = max(self._decided + PERIOD, now - 1 / RATE)
             try:
@@ -146,7 +148,7 @@ class PolicyRunner:
 
     def _tracker_problem(self, now: float) -> str:
         heard, state, reason = self._tracker
-        if not 0 <= now - heard < _TRACKER_SILENCE:
+        if not 0 <= now - heard < max(_TRACKER_SILENCE, self.settings.joint_timeout):
             return "the tracker is not running"
         if state in ("holding", "tracking"):
             return ""
