@@ -1,4 +1,4 @@
-"""Alignment from a simulated Sarcos Master to a simulated WAM.
+"""Rough alignment from a simulated Sarcos Master to a simulated WAM.
 
 python benchmarks/alignment.py [SEEDS]
 """
@@ -8,34 +8,11 @@ import warnings
 
 import numpy as np
 from common import print_table
-from motions import LAP_SECONDS, Arm, eight, rms_mm, seconds, trefoil, wander
+from motions import LAP_SECONDS, Arm, eight, rms_mm, seconds, wander
 
 from npml_ros.gp import Kernel, condition, fit_hyperparameters
-from npml_ros.transfer import PairedAlignment, RoughAlignment
+from npml_ros.transfer import RoughAlignment
 from npml_ros.transfer.notices import TransferWarning
-
-
-def paired(sarcos, wam):
-    minute, lap = seconds(60), seconds(LAP_SECONDS, start=60.01)
-    alignment = PairedAlignment().fit(
-        *(arm.record(arm.joints_for(trefoil(minute))) for arm in (sarcos, wam))
-    )
-
-    def carried(shape):
-        return alignment.transform(sarcos.record(sarcos.joints_for(shape)))[:, :7]
-
-    def joint_error(shape):
-        wanted = wam.joints_for(shape)
-        errors, ranges = np.sqrt(((carried(shape) - wanted) ** 2).mean(0)), np.ptp(wanted, axis=0)
-        moves = ranges > 1e-3  # The last joint only spins the marker.
-        return 100 * (errors[moves] / ranges[moves]).max()
-
-    gaps = wam.truth(carried(eight(lap))) - wam.truth(wam.joints_for(eight(lap)))
-    return {
-        "Paired: worst joint on a held-out trefoil, % of its motion": joint_error(trefoil(lap)),
-        "Paired: worst joint on the eight, % of its motion": joint_error(eight(lap)),
-        "Paired: tool on the eight, mm": rms_mm(gaps),
-    }
 
 
 def frozen_gp(sarcos, wam):
@@ -73,6 +50,6 @@ if __name__ == "__main__":
     runs = []
     for seed in range(int(sys.argv[1]) if len(sys.argv) > 1 else 10):
         with Arm("sarcos", 1000 + seed) as sarcos, Arm("wam", seed) as wam:
-            runs.append(paired(sarcos, wam) | frozen_gp(sarcos, wam))
+            runs.append(frozen_gp(sarcos, wam))
     rows = [(name, *np.quantile([run[name] for run in runs], [0.5, 0, 1])) for name in runs[0]]
     print_table(f"RMS errors, {len(runs)} seeds", ["Figure", "Median", "Least", "Most"], rows)

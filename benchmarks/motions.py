@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from npml_ros.control.paths import SHAPES
+from npml_ros.sim import two_arms
 from npml_ros.sim.scenario import Scenario
 from npml_ros.sim.world import World
 
@@ -15,14 +15,7 @@ def seconds(duration, start=0.0):
 
 def eight(times):
     """(n, 3) in m: sideways, up and outwards from the start."""
-    return WIDTH * np.column_stack((*SHAPES["eight"](2 * np.pi * times / LAP_SECONDS), 0 * times))
-
-
-def trefoil(times):
-    """A knot as wide as the eight."""
-    a = 2 * np.pi * times / LAP_SECONDS
-    knot = np.sin(a) + 2 * np.sin(2 * a), np.cos(a) - 2 * np.cos(2 * a), -np.sin(3 * a)
-    return WIDTH / 5.5 * np.column_stack(knot)
+    return WIDTH * two_arms.eight(2 * np.pi * times / LAP_SECONDS)
 
 
 def wander(times, columns, rng, hertz=(0.1, 0.8)):
@@ -38,10 +31,6 @@ class Arm:
         self.world = World(Scenario(robot=name, seed=seed))
         self.robot, self.rng = self.world.robot, np.random.default_rng([seed, len(name)])
         self.start = self.robot.start
-        self.centre = self.robot.chain.poses(self.start[None]).position[0]
-        sideways = self.robot.figure_eight(self.centre, WIDTH, LAP_SECONDS).positions[100]
-        sideways = (sideways - self.centre) / np.linalg.norm(sideways - self.centre)
-        self.axes = np.array([sideways, [0, 0, 1], np.cross(sideways, [0, 0, 1])])
 
     def __enter__(self):
         return self
@@ -50,16 +39,7 @@ class Arm:
         self.world.arm.close()
 
     def joints_for(self, shape):
-        """The poses nearest the start that draw `shape` (n, 3) according to the URDF."""
-        goal, q = self.centre + shape @ self.axes, np.tile(self.start, (len(shape), 1))
-        for _ in range(8):
-            poses = self.robot.chain.poses(q, derivatives=3)
-            slopes = poses.derivatives[:, :, -len(self.start) :]
-            wanted = (goal - poses.position)[:, :, None] + slopes @ (q - self.start)[:, :, None]
-            q = self.start + (np.linalg.solve(slopes @ slopes.swapaxes(1, 2), wanted) * slopes).sum(
-                1
-            )
-        return q
+        return two_arms.joints_drawing(self.robot, shape)
 
     def truth(self, q):
         """Where the marker really is, in the sensor's frame."""

@@ -5,5 +5,7 @@ from npml_ros.nodes.launching import demo_description
 
 def generate_launch_description():
     return demo_description(
-        "tracking", sibling=("", "A model to start from: another run's model.npz.")
+        "tracking",
+        energy=("model", "What chooses the joints: model, fwgp, jkse or sogp."),
+        sibling=("", "A model to start from: another run's model.npz."),
     )

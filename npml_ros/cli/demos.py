@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from npml_ros.cli.model_options import Energy
 from npml_ros.errors import InputError, NpmlError
 
 if TYPE_CHECKING:
@@ -67,6 +68,8 @@ def _prepared(which: Demo, duration: float | None, **settings: Any) -> tuple["Sc
         raise InputError(
             f"--duration must be above 0 and at most {MAX_DURATION}, not {duration:g}."
         )
+    if settings["energy"] != "model" and which is not Demo.TRACKING:
+        raise InputError("--energy is only for the tracking demo.")
     given = {name: value for name, value in settings.items() if value is not None}
     if which is Demo.BALL:
         from npml_ros.demos.ball import LAP_SECONDS
@@ -88,6 +91,7 @@ def demo(
     policy: SavedPolicy = None,
     sibling: Sibling = None,
     lap: Lap = None,
+    energy: Energy = "model",
     rviz: Annotated[bool, typer.Option("--rviz", help="Watch in rviz2.")] = False,
 ) -> None:
     """Run the ROS 2 nodes against a simulated arm."""
@@ -104,6 +108,7 @@ def demo(
         policy=policy,
         sibling=sibling,
         lap_seconds=lap,
+        energy=energy.lower(),
     )
     graph = demo_graph(scenario, duration=seconds, out=str(out), rviz=rviz)
     raise typer.Exit(supervisor.run(graph))
@@ -121,6 +126,7 @@ def simulate(
     policy: SavedPolicy = None,
     sibling: Sibling = None,
     lap: Lap = None,
+    energy: Energy = "model",
 ) -> None:
     """Run the same in lock-step: no ROS, repeatable, faster than real time."""
     from npml_ros.control.tracker import State
@@ -139,6 +145,7 @@ def simulate(
         policy=policy,
         sibling=sibling,
         lap_seconds=lap,
+        energy=energy.lower(),
     )
     chosen, line = demo_of(scenario), LiveLine()
     chosen.arm_settings(model_file=str(out / "model.npz"))  # refuses to replace a sibling

@@ -10,9 +10,11 @@ import typer
 
 from npml_ros.cli.model_options import (
     Angles,
+    Energy,
     Joints,
     Lengths,
     check_outputs,
+    checked_energy,
     names_in,
     progress_bar,
 )
@@ -72,6 +74,7 @@ def fit(
         ),
     ] = "0",
     chain: Annotated[bool, typer.Option(help="--no-chain fits a GP alone.")] = True,
+    energy: Energy = "model",
     budget: Annotated[int, typer.Option(help="Most basis points in the GP.")] = 300,
     seed: Annotated[int, typer.Option(help="For the geometry search.")] = 0,
     joint_topic: Annotated[str | None, _in_bags("The JointState topic.")] = None,
@@ -92,6 +95,7 @@ def fit(
         from npml_ros.recordings.units import ANGLES, option_factor
         from npml_ros.reports import verdict as words
 
+        energy = checked_energy(energy)
         description = Urdf.read(urdf) if urdf else None
         noise = checked(names_in(joint_noise) or [], "--joint-noise", None)
         noise = noise.squeeze() * option_factor(angles, ANGLES, "--angles")
@@ -122,6 +126,12 @@ def fit(
             _measurements(recording), options, test=other, progress=progress
         )
         verdict = replace(verdict, notes=recording.notes + verdict.notes)
+        if energy != "model" and not verdict.failures:
+            from npml_ros.kinematics.energies.storage import energy_of
+
+            progress(f"Learning {energy.upper()}", 0.95)
+            model = replace(model, energy=(learned := energy_of(model, energy)))
+            verdict.notes.append(f"{energy.upper()} is kept too, with {learned.points} points.")
         if out and not verdict.failures:
             model.save(out)
         if report:

@@ -24,6 +24,10 @@ Lengths = Annotated[
     str | None,
     typer.Option(metavar="m|mm", help="Where the header names no unit.", show_default="m"),
 ]
+Energy = Annotated[
+    str,
+    typer.Option(metavar="model|fwgp|jkse|sogp", help="What chooses the joints for a tool path."),
+]
 OutTable = Annotated[
     Path | None, typer.Option("--out", help="A CSV file to write.", show_default="standard output")
 ]
@@ -32,6 +36,15 @@ OutTable = Annotated[
 def names_in(text: str | None) -> list[str] | None:
     """The parts of `A,B,C`."""
     return None if text is None else [name.strip() for name in text.split(",")]
+
+
+def checked_energy(text: str) -> str:
+    """The value of --energy."""
+    from npml_ros.control.settings import ENERGY_CHOICES
+
+    if text.lower() not in ENERGY_CHOICES:
+        raise InputError(f"--energy must be one of {', '.join(ENERGY_CHOICES)}, not {text!r}.")
+    return text.lower()
 
 
 def check_outputs(outputs: list[Path | None], inputs: list[Path | None]) -> None:

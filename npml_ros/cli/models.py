@@ -11,11 +11,13 @@ from npml_ros.cli.fit import fit
 from npml_ros.cli.model_options import (
     PANEL,
     Angles,
+    Energy,
     Joints,
     Lengths,
     Model,
     OutTable,
     check_outputs,
+    checked_energy,
     deliver,
     names_in,
 )
@@ -128,6 +130,7 @@ def solve(
     backlash: Annotated[
         bool, typer.Option(help="Take it up with a step where a joint reverses.")
     ] = True,
+    energy: Energy = "model",
     angles: Annotated[
         str | None, typer.Option(metavar="rad|deg", help="Of --start.", show_default="rad")
     ] = None,
@@ -152,6 +155,7 @@ def solve(
         start=None if start is None else _typed_pose(arm, start, "--start", angles, lengths)[0],
         hold_orientation=hold_orientation,
         backlash=backlash,
+        energy=checked_energy(energy),
     )
     for row in np.flatnonzero(~found.reached | found.jumps):
         why = f"is unreachable: missed by {1e3 * found.errors[row]:.3g} mm"
@@ -169,6 +173,10 @@ def solve(
         names, rows = ["time", *names], np.column_stack((times, rows))
     deliver(csv_text(names, rows), out)
     summary = f"All {len(points):,} points are reached."
+    if energy.lower() != "model":
+        summary += (
+            f" {energy.upper()} expects to miss by {1e3 * found.errors.max():.2g} mm at most."
+        )
     if len(points) > 1:
         steps = np.abs(np.diff(found.q, axis=0)) / (1 if times is None else np.diff(times)[:, None])
         joint, what = int(steps.max(axis=0).argmax()), "step" if times is None else "speed"

@@ -108,6 +108,8 @@ class Following:
             self.motion.closed,
             drive.reference,
         )
+        if self.motion.aim:
+            drive.reference[:3] = self.motion.aim(progress[PHASE : PHASE + 1])[0]
         if progress[PHASE] < self._end and distance < (0.01 if self.motion.pose else 0.05):
             self._waited = 0.0
             return

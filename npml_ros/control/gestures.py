@@ -13,7 +13,7 @@ PAUSE = 0.5
 PERIOD = 0.02
 LONGEST = 600.0
 """s. A longer motion is not kept."""
-_STIR = 0.003
+STIR = 0.003
 """rad or m: a joint that stays within this is at rest."""
 _LEAST_TRAVEL, _MARGIN, _SMOOTHING = 0.02, 0.25, 0.03
 _MOST_KEPT = 8
@@ -50,7 +50,7 @@ class Gestures:
             self._anchor, self.moving = q.copy(), False
         elif stamp - rows[-1][0] < PERIOD / 2:
             return
-        if np.abs(q - self._anchor).max() > _STIR:
+        if np.abs(q - self._anchor).max() > STIR:
             self._flaw = self._flaw if self.moving else ""
             if stamp - rows[-1][0] > PAUSE:
                 self._flaw = "has a gap in its joint states"

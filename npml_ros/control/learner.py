@@ -11,9 +11,11 @@ import numpy as np
 
 from npml_ros.control.bootstrap import LATENCY_STD, first_estimate, is_exciting
 from npml_ros.control.borrowing import FADED, AlignedSamples, Loan
+from npml_ros.control.energy_keeper import EnergyKeeper
 from npml_ros.control.memory import Memory, imagined_evidence
 from npml_ros.control.pairing import Pairing
 from npml_ros.control.refitting import YOUNG_SECONDS, Refitter, Work
+from npml_ros.control.saved_model import disagreement, suited
 from npml_ros.control.screening import Screen
 from npml_ros.control.settings import ArmSettings
 from npml_ros.control.sibling import Sibling
@@ -22,20 +24,17 @@ from npml_ros.gp import OnlineGP, Posterior
 from npml_ros.kinematics.backlash import PLAY
 from npml_ros.kinematics.chain_fit import Terms
 from npml_ros.kinematics.model import ArmModel
-from npml_ros.kinematics.reshaping import position_only, with_joint_order
 from npml_ros.kinematics.residual import (
     Estimate,
     conditioned,
     geometry_covariance,
 )
 from npml_ros.kinematics.samples import Samples
-from npml_ros.kinematics.training import errors_of
 
 PERIOD = 0.05
 """s between calls of `Learner.update`."""
 _BOOTSTRAP_SECONDS, _BOOTSTRAP_ROWS = 15.0, 3000
 _MOVING = 0.005
-_SAVED_MODEL_TOLERANCE = 0.005
 _CHECK_SAMPLES = 15
 _SMALL_CHANGE = 0.002
 
@@ -66,7 +65,7 @@ class Learner:
         sibling: ArmModel | None = None,
         seed: int = 0,
     ) -> None:
-        saved = saved and _suited(saved, settings)
+        saved = saved and suited(saved, settings)
         orientation = settings.use_orientation if saved is None else saved.has_orientation
         if orientation and settings.tool_topic and settings.tool_type == "point":
             raise InputError(
@@ -86,6 +85,7 @@ class Learner:
         unmeasured = settings.use_orientation and not orientation
         self._refitter = Refitter(settings.basis_budget, self._rng, hold_chain=unmeasured)
         self._sibling = sibling and Sibling(sibling, settings, self._rng)
+        self.keeper = None if settings.energy == "model" else EnergyKeeper(settings.energy, saved)
         self._search_at, self._remark = 0, ""
         self._published, self._newest, self._loan = -math.inf, 0.0, Loan()
 
@@ -103,6 +103,11 @@ class Learner:
             self._rebuild(self._fit[0], self._memory.recall(self.model))
         elif not 0 <= now - self._published < self._publishing_period():
             self._learn(self.model, *self._fit)
+        if self.keeper and self.model:
+            if self.keeper.learn_if_due(now, self.pairing.joints.q, self.model_to_save):
+                self.work = Work.ENERGY
+            if self.model.energy is not self.keeper.energy:
+                self.model = replace(self.model, energy=self.keeper.energy)
         if self.model is before:
             return None
         self._published = now
@@ -135,14 +140,12 @@ class Learner:
             ):
                 return
             samples = self.pairing.pair(self._early, saved.latency)
-            miss = float(np.linalg.norm(np.median(errors_of(saved, samples)[:, :3], axis=0)))
-            allowed = _SAVED_MODEL_TOLERANCE + 3 * float(saved.deviation(samples.q[-1]))
-            if miss > min(allowed, self.settings.max_model_error):
-                self._restart(f"the saved model misses the measured tool by {1e3 * miss:.0f} mm")
+            if problem := disagreement(saved, samples, self.settings):
+                self._restart(problem)
                 return
         self._saved, self.note = None, "using the saved model"
         frame = self.pairing.tool.frame or saved.frame
-        self.model = replace(saved, evidence=None, frame=frame, learned_until=0.0)
+        self.model = replace(saved, evidence=None, energy=None, frame=frame, learned_until=0.0)
         if self.settings.learn and self.settings.tool_topic:
             self._resume(saved)
 
@@ -162,11 +165,16 @@ class Learner:
         self._fit = estimate, OnlineGP.resume(posterior, budget=budget, tolerance=tolerance)
         self.pairing.play = np.maximum(-estimate.chain.backlash, PLAY)
 
+    def _forget_old_frame(self) -> None:
+        self._loan = Loan(self._newest)
+        if self.keeper:
+            self.keeper.forget()
+
     def _restart(self, why: str) -> None:
         remedy = "fit it again" if self._refitter.hold_chain else "explore to learn it again"
         self.note, self.restarts = f"{why}: {remedy}", self.restarts + 1
         self._saved = self._fit = None
-        self._loan = Loan(self._newest)
+        self._forget_old_frame()
         self._memory, self.screen = Memory(), Screen()
         self._early, self._search_at = self.pairing.nothing, 0
 
@@ -232,7 +240,8 @@ class Learner:
         if change:
             # A small change is noticed late, so some of the old cells hold it already.
             self._memory.inherit(model, self._memory.recall(model), min(change, _SMALL_CHANGE))
-            self.changes, self._loan = self.changes + 1, Loan(self._newest)
+            self.changes += 1
+            self._forget_old_frame()
             self.note = f"learning; the marker or the sensor moved by {1e3 * change:.1f} mm"
             self._refitter.begin(new_chain=self._refitter.age < YOUNG_SECONDS)
         self._memory.add(accepted)
@@ -269,18 +278,3 @@ class Learner:
             self._newest,
             cells if settings.has_source and age < FADED else None,
         )
-
-
-def _suited(saved: ArmModel, settings: ArmSettings) -> ArmModel:
-    """The saved model in the settings' order of joints, with orientation only if that is read."""
-    if sorted(saved.joint_names) != sorted(settings.joints):
-        raise InputError(
-            f"The saved model is for the joints {', '.join(saved.joint_names)}, but joints is "
-            f"{', '.join(settings.joints)}. Name another model_file, or fit it with these names."
-        )
-    saved = with_joint_order(saved, np.array([saved.joint_names.index(j) for j in settings.joints]))
-    return (
-        saved
-        if settings.use_orientation and settings.tool_type != "point"
-        else position_only(saved)
-    )

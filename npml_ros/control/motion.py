@@ -45,12 +45,14 @@ class Motion:
         pose: The tool path (3, or 12 with rotations).
         profile: (knots of `joints`, 2): the most pace there, and how fast pace may change after it.
         closed: Whether it repeats without end.
+        aim: Where the tool is meant to be (3), for a joint path that an energy chose.
     """
 
     joints: Curve
     pose: Curve | None
     profile: Array
     closed: bool
+    aim: Curve | None = None
 
     @classmethod
     def within(

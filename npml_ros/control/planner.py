@@ -1,13 +1,14 @@
 """Checking a request from end to end before the arm moves, and turning it into motions."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial.transform import Rotation, Slerp
 
 from npml_ros.arrays import Array, Mask
 from npml_ros.control.curves import Curve, find_corners
+from npml_ros.control.energy_plans import joints_by_energy
 from npml_ros.control.joint_plans import LEAP, REACHED, check_reach, in_words, joints_along
 from npml_ros.control.motion import Motion
 from npml_ros.control.paths import ToolPath
@@ -94,15 +95,27 @@ class Planner:
             start = motions[0].joints(motions[0].joints.times[-1:])[0]
         if len(poses) > 1:
             motions.append(self._tool_motion(path.times, poses, start, noun, closed=closed))
+            if self.settings.energy != "model":
+                motions[-1:] = self._by_energy(motions[-1], start, noun)
         return motions
 
-    def check_target(self, pose: Array) -> None:
-        """Check a target itself, and not the way there. It is quick enough for a control step."""
+    def check_target(self, pose: Array) -> Array:
+        """Check a target itself, and not the way there. It is quick enough for a control step.
+
+        Returns the pose to head for: with an energy, that of the joints which it chooses.
+        """
         assert self.model is not None
         self.check_box(pose[None, :3], "target", self.model.predict(self.start))
         q = self.start.copy()
         miss = descend(self.model.packed, pose, q, np.zeros_like(q), self._bounds(self.start))
         check_reach(self.model, pose[None], q[None], np.array([miss]), "target")
+        if self.settings.energy == "model":
+            return pose
+        bounds = self._bounds(self.start)
+        rows = joints_by_energy(self.settings, self.model, bounds, pose[None], q[None], "target")
+        chosen = self.model.predict(rows)
+        self.check_box(chosen, "target", self.model.predict(self.start))
+        return np.asarray(chosen[0])
 
     def joint_path(self, names: Sequence[str], times: Array, q: Array) -> list[Motion]:
         """The same for joint waypoints (n, len(names)), in any order of columns."""
@@ -152,6 +165,21 @@ class Planner:
             raise RefusedError(
                 f"the {noun} leaves the workspace box at {in_words(positions[outside[0]])}"
             )
+
+    def _by_energy(self, guide: Motion, start: Array, noun: str) -> list[Motion]:
+        """A move into the energy's posture, then the guide's path with the energy's joints."""
+        model, knots, closed = self.model, guide.joints.times, guide.closed
+        assert model is not None and guide.pose is not None
+        bounds, positions = self._bounds(start), guide.pose(knots)
+        q = joints_by_energy(
+            self.settings, model, bounds, positions, guide.joints(knots), noun, closed=closed
+        )
+        self.check_box(model.predict(q), noun, model.predict(start))
+        self._check_obstruction(q, noun)
+        joints = Curve.through(knots, q, guide.joints.corners, closed=closed)
+        motion = Motion.within(self.settings.limits, joints, closed=closed)
+        posture = replace(self, start=start).joint_motion(np.zeros(2), np.array([start, q[0]]))
+        return [posture, replace(motion, aim=guide.pose)]
 
     def _bounds(self, start: Array, margin: float = _LIMIT_MARGIN) -> Array:
         limits = self.settings.limits

@@ -18,7 +18,7 @@ _BACKLASH_STD, _BACKLASH_GAIN = 0.002, 15.0
 class Work(IntEnum):
     """The heaviest thing that an update did."""
 
-    NOTHING, ONLINE, REFIT, UNTANGLE, RETUNE, SEARCH, ADAPT = range(7)
+    NOTHING, ONLINE, REFIT, UNTANGLE, RETUNE, SEARCH, ADAPT, ENERGY = range(8)
 
 
 class Refitter:

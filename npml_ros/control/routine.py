@@ -1,8 +1,28 @@
 """The demos' operator: enable the arm, explore, then repeat a path."""
 
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from npml_ros.control.curves import Curve
 from npml_ros.control.paths import ToolPath
 from npml_ros.control.tracker import State, Tracker
 from npml_ros.errors import RefusedError
+
+REHEARSAL_LAPS = 4
+_WANDER, _WANDERS_A_LAP = 0.02, np.array([[5.3, 7.1, 3.7], [2.2, 1.4, 8.6]])
+_PATIENCE = 60.0
+
+
+def rehearsal(path: ToolPath) -> ToolPath:
+    """A few laps of a closed path, wandering by up to 20 mm along each axis."""
+    lap = Curve.through(path.times - path.times[0], path.positions, closed=True)
+    laps = np.linspace(0, REHEARSAL_LAPS, REHEARSAL_LAPS * len(path.times))
+    ramp = np.clip(10 * np.minimum(laps, REHEARSAL_LAPS - laps), 0, 1)[:, None]
+    waves = np.sin(2 * np.pi * laps[:, None, None] * _WANDERS_A_LAP).mean(axis=1)
+    wander = _WANDER * ramp**2 * (3 - 2 * ramp) * waves
+    return ToolPath(laps * lap.duration, lap(laps % 1 * lap.duration) + wander, frame=path.frame)
 
 
 class Routine:
@@ -16,6 +36,7 @@ class Routine:
         self.path: ToolPath | None = None
         self._tracker, self._explored, self._done = tracker, False, False
         self._motion, self._activity = -1, tracker.activity
+        self._rehearsed_at: float | None = None
 
     def step(self, now: float) -> None:
         """Give the next order if it is due."""
@@ -36,13 +57,29 @@ class Routine:
                 self._explored = True
                 if tracker.model is None:
                     tracker.explore(now)
+        elif tracker.state is State.HOLDING:
+            try:
+                self._done = self._follow(now, self.path)
+            except RefusedError as refusal:
+                tracker.fault(str(refusal))
         elif tracker.state is not State.EXPLORING:
-            self._done = True
-            if tracker.state is State.HOLDING:
-                try:
-                    if tracker.reason:
-                        raise RefusedError(tracker.reason)
-                    tracker.follow(tracker.planner().tool_path(self.path, closed=True))
-                    self._motion = tracker.motions
-                except RefusedError as refusal:
-                    tracker.fault(str(refusal))
+            self._done = tracker.state is not State.TRACKING or self._rehearsed_at is None
+
+    def _follow(self, now: float, path: ToolPath) -> bool:
+        """Start the path, unless an energy has first to be taught the space about it."""
+        tracker = self._tracker
+        if tracker.reason:
+            raise RefusedError(tracker.reason)
+        planner, settings = tracker.planner(), tracker.settings
+        if settings.energy != "model" and not (planner.model and planner.model.energy):
+            if self._rehearsed_at is None:
+                by_model = replace(planner, settings=replace(settings, energy="model"))
+                tracker.follow(by_model.tool_path(rehearsal(path)))
+                self._rehearsed_at = math.inf
+                return False
+            self._rehearsed_at = min(self._rehearsed_at, now)
+            if now - self._rehearsed_at < _PATIENCE:
+                return False
+        tracker.follow(planner.tool_path(path, closed=True))
+        self._motion = tracker.motions
+        return True

@@ -17,6 +17,7 @@ LOWER, UPPER, SPEED, ACCELERATION = range(4)
 """The rows of `ArmSettings.limits`."""
 
 MAX_JOINTS = 32
+ENERGY_CHOICES = ("model", "fwgp", "jkse", "sogp")
 _PER_JOINT = ("max_joint_speed", "max_joint_acceleration", "max_following_error", "explore_range")
 
 
@@ -79,6 +80,14 @@ class ArmSettings(Settings):
     use_orientation: bool = setting(False, "Learn and track orientation as well as position.")
     use_chain: bool = setting(True, "False learns a bare GP, for arms that no serial chain fits.")
     swinging_tool: bool = setting(False, "The marker is on something that swings or springs.")
+    energy: str = setting(
+        "model",
+        "What chooses the joints: the arm model, or an energy learned while the arm rests.",
+        choices=ENERGY_CHOICES,
+    )
+    energy_tolerance: float = setting(
+        0.01, "A request that an energy expects to miss by more is refused.", low=1e-4, high=0.05
+    )
     basis_budget: int = setting(200, "Most basis points in the GP.", low=8, high=1000)
 
     load_topic: str = setting(
@@ -148,6 +157,11 @@ class ArmSettings(Settings):
             object.__setattr__(self, "tool_topic", self.tool_topic or "tool_pose")
         if self.load_topic and self.use_orientation:
             raise InputError("A load is carried by position alone: set use_orientation to false.")
+        if self.energy != "model" and (self.use_orientation or self.swinging_tool):
+            raise InputError(
+                f"{self.energy} knows a rigid tool's position alone: it does not go with "
+                "use_orientation or swinging_tool."
+            )
         self._check_transfer()
         rigid_only = self.use_orientation, self.load_topic, self.sibling_file, self.has_source
         if self.swinging_tool and (any(rigid_only) or not self.use_chain):

@@ -45,4 +45,7 @@ def learner_status(learner: Learner) -> dict[str, str]:
     }
     noise = 1e3 * model.residual.noise if model else math.nan
     figures = _figures(noise_mm=noise, borrowed=learner.borrowed)
+    if keeper := learner.keeper:
+        energy = keeper.energy
+        figures["energy"] = f"{energy.points} points" if energy else keeper.problem or "not yet"
     return {name: str(count) for name, count in counts.items()} | figures

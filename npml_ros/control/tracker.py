@@ -102,6 +102,8 @@ class Tracker:
             raise RefusedError(f"It is for other joints: {', '.join(model.joint_names)}.")
         if self.model is not None:
             self.lookout.vet(self.model, model, moving=self.state is State.TRACKING)
+            if self.model.energy and not model.energy and self.state is State.TRACKING:
+                self.hold("the marker or the sensor has moved since the energy was learned")
         self.model = model
         self.drive.use(model)
 
@@ -195,7 +197,7 @@ class Tracker:
         planner, stamp = self.planner(), float(target.times[0])
         goal = planner.poses(target, "target")[0]
         pursuit = self.activity if isinstance(self.activity, Pursuit) else None
-        planner.check_target(goal)
+        goal = planner.check_target(goal)
         if not pursuit or np.linalg.norm(goal - pursuit.goal) > 0.02:
             planner.tool_path(target, noun="target")
         if pursuit:

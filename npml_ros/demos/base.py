@@ -38,7 +38,7 @@ class Demo(ABC):
 
     def arm_settings(self, **overrides: Any) -> ArmSettings:
         """What the learner and the tracker are told."""
-        own = {"sibling_file": self.scenario.sibling}
+        own = {"sibling_file": self.scenario.sibling, "energy": self.scenario.energy}
         return demo_settings(load_robot(self.scenario.robot), **own | overrides)
 
     def other_nodes(self, out: str) -> dict[str, dict[str, Any]]:

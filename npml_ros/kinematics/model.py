@@ -21,6 +21,7 @@ from npml_ros.kinematics.solver import LONGEST_STEP, TOLERANCE, descend, step_to
 from npml_ros.kinematics.swing import Swing
 
 if TYPE_CHECKING:
+    from npml_ros.kinematics.energies import Energy
     from npml_ros.kinematics.urdf import Urdf
 
 _ROWS_PER_CHUNK = 4096
@@ -61,6 +62,7 @@ class ArmModel:
         evidence: The training data, condensed, from which a learner can carry on.
         caution: The factor on every standard deviation that made them true of held-out rows.
         swing: Of a tool that swings or springs. The rest of the model then says where it rests.
+        energy: Another way to choose joints, learned from the same data. `solve` does not use it.
     """
 
     chain: Chain
@@ -75,6 +77,7 @@ class ArmModel:
     evidence: Samples | None = None
     caution: float = 1.0
     swing: Swing | None = None
+    energy: "Energy | None" = None
 
     @staticmethod
     def fit(

@@ -12,27 +12,14 @@ import numpy as np
 from npml_ros.archive import Archive
 from npml_ros.arrays import Array, checked
 from npml_ros.files import write_atomically
-from npml_ros.gp.kernel import Kernel
-from npml_ros.gp.posterior import Posterior
 from npml_ros.kinematics.chain import Chain
 from npml_ros.kinematics.model import ArmModel
+from npml_ros.kinematics.posterior_arrays import posterior_arrays, posterior_of
 from npml_ros.kinematics.samples import Samples
 from npml_ros.kinematics.swing import Swing
 
 VERSION = 1
 _SCALARS = ("lever", "latency", "learned_until", "caution")
-
-
-def _gp_arrays(gp: Posterior) -> dict[str, Any]:
-    assert gp.root is not None
-    return {
-        "lengthscales": gp.kernel.lengthscales,
-        "periodic": gp.kernel.periodic,
-        "basis": gp.basis,
-        "alpha": gp.alpha,
-        # Two triangles share one rectangle, which halves the message.
-        "triangles": np.pad(gp.factor, ((0, 0), (0, 1))) + np.pad(gp.root, ((0, 0), (1, 0))),
-    }
 
 
 def to_bytes(model: ArmModel) -> bytes:
@@ -51,16 +38,21 @@ def to_bytes(model: ArmModel) -> bytes:
         **{f"evidence_{name}": value for name, value in evidence.items()},
         "covariance": model.covariance,
         "limits": model.limits,
-        **_gp_arrays(gp),
+        **posterior_arrays(gp),
     }
     if swing := model.swing:
-        own = _gp_arrays(swing.gp) | (
+        own = posterior_arrays(swing.gp) | (
             {} if swing.evidence is None else {"evidence": swing.evidence}
         )
         own["scalars"] = np.array(
             [swing.gp.kernel.amplitude, swing.gp.noise, swing.damping, swing.reach]
         )
         arrays |= {f"swing_{name}": value for name, value in own.items()}
+    if model.energy:
+        from npml_ros.kinematics.energies.storage import energy_arrays
+
+        header["energy"] = model.energy.name
+        arrays |= {f"energy_{name}": value for name, value in energy_arrays(model.energy).items()}
     return _ARCHIVE.pack(header, arrays)
 
 
@@ -75,15 +67,8 @@ def _assemble(header: dict[str, Any], arrays: dict[str, Array]) -> ArmModel:
     def take(name: str, *shape: int | None) -> Array:
         return checked(arrays[name], name, *shape)
 
-    def take_gp(
-        prefix: str, amplitude: float, noise: float, inputs: int, outputs: int
-    ) -> Posterior:
-        m = len(alpha := take(f"{prefix}alpha", None, outputs))
-        scales, periodic = (take(prefix + name, inputs) for name in ("lengthscales", "periodic"))
-        triangles = take(f"{prefix}triangles", m, m + 1)
-        factors = np.tril(triangles[:, :m]), np.triu(triangles[:, 1:])
-        basis = take(f"{prefix}basis", m, inputs)
-        return Posterior(Kernel(amplitude, scales, periodic > 0), noise, basis, alpha, *factors)
+    def under(prefix: str) -> dict[str, Array]:
+        return {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
 
     names = tuple(str(name) for name in header["joint_names"])
     n, outputs = len(names), take("alpha", None, None).shape[1]
@@ -102,7 +87,7 @@ def _assemble(header: dict[str, Any], arrays: dict[str, Array]) -> ArmModel:
         take("chain_backlash", n),
         take("chain_coupling", n, n),
     )
-    residual = take_gp("", amplitude, noise, n, outputs)
+    residual = posterior_of(arrays, amplitude, noise, n, outputs)
     evidence = None
     if "evidence_q" in arrays:
         rows = len(arrays["evidence_q"])
@@ -126,9 +111,14 @@ def _assemble(header: dict[str, Any], arrays: dict[str, Array]) -> ArmModel:
             if evidence and "swing_evidence" in arrays
             else None
         )
-        swing = Swing(take_gp("swing_", amplitude, noise, 4, 3), damping, reach, motion)
+        swing = Swing(posterior_of(under("swing_"), amplitude, noise, 4, 3), damping, reach, motion)
+    energy = None
+    if "energy" in header:
+        from npml_ros.kinematics.energies.storage import energy_from
+
+        energy = energy_from(header["energy"], under("energy_"), n)
     others = lever, latency, frame, until, evidence, caution
-    return ArmModel(chain, residual, covariance, names, limits, *others, swing)
+    return ArmModel(chain, residual, covariance, names, limits, *others, swing, energy)
 
 
 _ARCHIVE = Archive("arm model", VERSION, _assemble)

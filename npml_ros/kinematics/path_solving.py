@@ -12,6 +12,8 @@ from npml_ros.kinematics.backlash import PLAY
 from npml_ros.kinematics.model import ArmModel
 from npml_ros.kinematics.solver import ORIENTATION_WEIGHT, TOLERANCE
 
+ENERGY_TOLERANCE = 0.01
+"""m: the most that an energy may expect to miss any point of a path by."""
 _STRIDE = 0.01
 """m: points further apart are joined by a straight line, which keeps the arm on its branch."""
 _MOST_STRIDES = 200
@@ -103,6 +105,16 @@ def _followed(
     return JointPath(q, errors, errors <= TOLERANCE, jumps)
 
 
+def _by_energy(model: ArmModel, name: str, points: Array, guide: JointPath) -> JointPath:
+    from npml_ros.kinematics.energies.storage import energy_of
+
+    energy = energy_of(model, name)
+    q = energy.along(points, guide.q)
+    errors = energy.forward.miss(points, q)
+    hops = np.abs(np.diff(q - guide.q, axis=0, prepend=(q - guide.q)[:1])).max(axis=1) > _JUMP
+    return JointPath(q, errors, errors <= ENERGY_TOLERANCE, guide.jumps | hops)
+
+
 def solve_path(
     model: ArmModel,
     positions: ArrayLike,
@@ -111,6 +123,7 @@ def solve_path(
     start: ArrayLike | None = None,
     hold_orientation: bool = False,
     backlash: bool = True,
+    energy: str = "model",
 ) -> JointPath:
     """Solve for the positions (n, 3) in turn, each from the solution before.
 
@@ -120,6 +133,7 @@ def solve_path(
             first point are tried.
         hold_orientation: Keep the orientation that the tool has at `start`.
         backlash: Take up each joint's backlash where it reverses, with a step across the gap.
+        energy: `fwgp`, `jkse` or `sogp` to choose the joints by that, from the model's.
     """
     points = checked(positions, "positions", None, 3)
     turns = None if rotations is None else checked(rotations, "rotations", len(points), 3, 3)
@@ -134,6 +148,8 @@ def solve_path(
             "The model cannot tell the tool's orientation. Fit it with quaternions or with --urdf, "
             "or solve for positions alone."
         )
+    if energy != "model" and (turns is not None or hold_orientation):
+        raise InputError(f"{energy.upper()} knows position alone, and no orientation.")
     if start is None:
         known = model.evidence.q if model.evidence else model.residual.basis
         position, rotation = model.predict_pose(known)
@@ -153,4 +169,6 @@ def solve_path(
         if (best := path if best is None or path.problems < best.problems else best).problems == 0:
             break
     assert best is not None
+    if energy != "model":
+        return _by_energy(model, energy, points, best)
     return best._replace(q=with_backlash_taken_up(best.q, play))

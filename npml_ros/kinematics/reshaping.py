@@ -35,6 +35,7 @@ def with_joint_order(model: ArmModel, order: Indices) -> ArmModel:
         joint_names=tuple(model.joint_names[i] for i in order),
         limits=model.limits.take(order, axis=1),
         evidence=evidence,
+        energy=None,
     )
 
 
@@ -64,6 +65,7 @@ def remounted(model: ArmModel, placement: Placement) -> ArmModel:
         residual=replace(gp, alpha=alpha),
         covariance=turns @ model.covariance @ turns.T,
         evidence=None,
+        energy=None,
     )
 
 

@@ -109,7 +109,7 @@ def _scalar(name: str, text: str, kind: type) -> Any:
     if kind is str:
         if name.endswith("_topic"):
             return checked_name(text.rstrip("/"), name)
-        return text.lower() if name.endswith("_type") else text
+        return text.lower() if name.endswith(("_type", "energy")) else text
     try:
         number = float(text.lower().replace(".inf", "inf").replace("−", "-"))
     except ValueError:

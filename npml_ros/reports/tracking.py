@@ -94,6 +94,11 @@ def write_tracking_report(run: Run, scenario: Scenario, how: str, path: Path) ->
         "with the sensor's frame known exactly and lag left out. "
         f"The path ran at {shown('pace', '{:.0%}')} of its nominal pace."
     )
+    if scenario.energy != "model":
+        page.paragraph(
+            "The arm first rehearsed about the path on its model. "
+            f"{scenario.energy.upper()} was learned from that, and chose the joints from then on."
+        )
     describe_world(page, scenario, "path_width", "lap_seconds")
     page.write(path)
 

@@ -28,6 +28,7 @@ FIT_SECONDS = {
     Work.RETUNE: (0.15, 3e-4),
     Work.SEARCH: (0.3, 0.0),
     Work.ADAPT: (0.15, 0.0),
+    Work.ENERGY: (2.0, 0.0),
 }
 """What each kind of update is charged before its model arrives: a base, and so much a cell."""
 

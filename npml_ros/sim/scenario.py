@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from npml_ros.control.settings import ENERGY_CHOICES
 from npml_ros.settings import Settings, setting
 
 
@@ -51,6 +52,7 @@ class Scenario(Settings):
     )
     lap_seconds: float = setting(10.0, "For one lap of the path.", low=0.1, high=600)
     knot_laps: int = setting(2, "Of the trefoil, in the transfer demo.", low=1, high=20)
+    energy: str = setting("model", "What the tracker steers by.", choices=ENERGY_CHOICES)
     sibling: str = setting("", "A model for the learner to start from.")
     string_length: float = setting(0.2, "Of a hanging load.", low=0.05, high=2)
     swing_damping: float = setting(0.02, "A hanging load's damping ratio.", low=0, high=1)

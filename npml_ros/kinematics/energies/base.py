@@ -71,6 +71,11 @@ class Energy(ABC):
         return cls._learn(Training.screened(q, x), bounds, int(budget))
 
     @property
+    def name(self) -> str:
+        """Its key in `ENERGIES`."""
+        return type(self).__name__.lower()
+
+    @property
     @abstractmethod
     def points(self) -> int:
         """How many training points are kept."""
@@ -104,6 +109,17 @@ class Energy(ABC):
             if solutions[-1].reached:
                 start = solutions[-1].q
         return solutions
+
+    def along(self, targets: Array, guide: Array) -> Array:
+        """Unjudged joints for `targets` (n, 3), which a `guide` (n, joints) roughly reaches.
+
+        Each search starts from the last one's end, moved as the guide moves.
+        """
+        q, departure = np.empty_like(guide), np.zeros(guide.shape[1])
+        for row, target in enumerate(targets):
+            q[row] = self._search(target, guide[row] + departure)
+            departure = q[row] - guide[row]
+        return q
 
     def _search(self, target: Array, start: Array) -> Array:
         return minimise(partial(self._expand, target), start, self.limits)

@@ -14,11 +14,11 @@ from npml_ros.kinematics.energies.base import Energy
 from npml_ros.kinematics.energies.forward_gp import Training, spread
 from npml_ros.kinematics.energies.search import Expansion
 
-_JOINT_SCALES, _TOOL_SCALES = (0.3, 1.0, 3.0), (0.04, 0.08, 0.16, 0.5)
+_JOINT_SCALES, _TOOL_SCALES = (0.3, 1.0, 3.0), (0.06, 0.11, 0.2, 0.4)
 """The length scales tried, as shares of the data's spread."""
-_TRIAL_ROWS, _TRIAL_SOLVES = 600, 16
-_BLOCKS, _HELD_OUT = 40, 5
-"""Every fifth of 40 blocks is held out. Single rows would be too like their neighbours."""
+_TRIAL_ROWS, _TRIAL_SOLVES = 600, 24
+_BLOCKS, _HELD_OUT = 120, 5
+"""Every fifth of 120 blocks is held out. Single rows would be too like their neighbours."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,8 @@ class JointKernelEnergy(Energy):
         def miss(kernel: Kernel) -> float:
             unlimited = np.outer([-np.inf, np.inf], np.ones(joints))
             trial = cls(judge, unlimited, kernel, *cls._weigh(kernel, some, budget))
-            return sum(trial.solve(pair[joints:], pair[:joints]).error for pair in tests)
+            errors = [trial.solve(pair[joints:], pair[:joints]).error for pair in tests]
+            return float(np.log(errors).sum())  # so that a few lone poses do not decide
 
         # In sines and cosines, so that readings which wrap round do not look spread out.
         spreads = np.array([spread(np.hstack((np.sin(q), np.cos(q)))), spread(x)])
