@@ -99,6 +99,7 @@ def test_the_node_sends_a_joint_path_only_when_asked():
     from npml_ros.nodes import messages
     from npml_ros.nodes.aligned_cloud import cloud_of, samples_of
     from npml_ros.nodes.aligner import AlignerNode
+    from npml_ros.nodes.learner import LearnerNode
 
     settings = demo_of(Scenario(demo="transfer")).arm_settings()
     with ros_peer() as peer:
@@ -122,9 +123,16 @@ def test_the_node_sends_a_joint_path_only_when_asked():
         assert names == list(WAM.names) and np.allclose(q, node.aligner.imitate()[0].q)
         assert np.allclose(np.diff(times), gestures.PERIOD)
 
-    rows = np.random.default_rng(0).uniform(0.1, 1, (5, 11))
-    cloud = cloud_of(AlignedSamples(rows[:, :7], rows[:, 7:10], rows[:, 10], 3.5), WAM.names, "s")
-    back = samples_of(cloud, WAM.names, "s")
+        rows = np.random.default_rng(0).uniform(0.1, 1, (5, 11))
+        samples = AlignedSamples(rows[:, :7], rows[:, 7:10], rows[:, 10], 3.5)
+        learning = peer.start(LearnerNode, **settings.changed())
+        learning.learner.pairing.on_tool(1.0, 1.0, "s", (1.0, 1.0, 1.0))
+        learning.learner.borrow = (borrowed := []).append
+        cloud = cloud_of(samples, WAM.names, "s")
+        peer.until(lambda: borrowed, lambda: node._samples.publish(cloud))
+        learning.wind_down(None)
+
+    back = borrowed[0]
     assert np.allclose(np.column_stack((back.q, back.position, back.deviation)), rows)
     for names, frame in ((WAM.names[::-1], "s"), (WAM.names, "other")):
         with pytest.raises(InputError, match="Aligned samples must"):

@@ -116,6 +116,9 @@ class Aligner:
         }
 
     def _try(self, source: ArmModel, model: ArmModel) -> AlignedSamples | None:
+        if model.has_orientation:
+            self.verdict, self.reason = Verdict.DROPPED, "aligned samples cannot give orientation"
+            return None
         if model.evidence is None:
             if self.verdict in (Verdict.WAITING, Verdict.HELPING):
                 self.verdict, self.reason = Verdict.FADED, "this arm has enough samples of its own"

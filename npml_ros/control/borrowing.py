@@ -1,7 +1,7 @@
 """Aligned samples: what another arm says of this one, and how much the learner makes of it."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -41,14 +41,13 @@ class AlignedSamples:
 
     def beside(self, cells: Samples, estimate: Estimate, age: float = 0.0) -> Samples:
         """The arm's own cells and these, after `age` s of its motion. None outweighs a real one."""
-        if age >= FADED or not len(self.q):
+        if age >= FADED or not len(self.q) or cells.rotation is not None:
             return cells
         count = np.minimum((estimate.noise / self.deviation) ** 2, 1.0) * 0.5 ** (age / HALF_LIFE)
         rest = np.zeros_like(self.q)
-        rows = Samples(self.q, self.position, rest, rest, count.clip(1e-12))
-        if cells.rotation is not None:
-            rows = replace(rows, rotation=estimate.chain.poses(self.q).rotation)
-        return Samples.joined([cells, rows])
+        return Samples.joined(
+            [cells, Samples(self.q, self.position, rest, rest, count.clip(1e-12))]
+        )
 
 
 class Loan:
@@ -62,7 +61,7 @@ class Loan:
     """
 
     def __init__(self, since: float = -math.inf) -> None:
-        self.is_new, self._since = False, since
+        self.is_new, self._since = False, since + 1e-3  # stamps are rounded in messages
         self._samples: AlignedSamples | None = None
 
     def take(self, samples: AlignedSamples) -> None:

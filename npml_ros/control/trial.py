@@ -60,7 +60,7 @@ def try_source(source: Chain, model: ArmModel, budget: int, rng: np.random.Gener
     assert model.evidence is not None
     cells, gp = model.evidence.thinned(_ROWS), model.residual
     q = cells.joints_when_measured(model.latency)
-    cells = replace(cells, q=q, velocity=0 * q, rotation=None)
+    cells = replace(cells, q=q, velocity=0 * q)
     fold = np.arange(len(q)) * _STRETCHES // len(q) % _FOLDS
     start = Estimate(model.chain, gp.kernel, gp.noise, Terms.geometry_only(q.shape[1]))
     squares, found = np.zeros(2), []
