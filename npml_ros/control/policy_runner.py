@@ -135,6 +135,10 @@ class PolicyRunner:
         if problem := self._problem(now):
             raise RefusedError(problem)
         if math.dist(self.watch.hand, carriage.position) > _FARTHEST_BEHIND:
+            if now - self.watch.arm.joints.stamp > PERIOD:
+                raise RefusedError(
+                    "the joint states are late, so the hand cannot be seen to follow"
+                )
             raise RefusedError("the arm cannot keep up: lower tool_speed, or raise its limits")
         carriage.observe(self.watch.estimate)
         carriage.park(LEVEL_AXES)
