@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from npml_ros.control.settings import ArmSettings
 from npml_ros.demos.base import Demo
-from npml_ros.errors import InputError
+from npml_ros.errors import InputError, NpmlError
 from npml_ros.kinematics.swing import FASTEST
 
 if TYPE_CHECKING:
@@ -24,7 +24,8 @@ class BallDemo(Demo):
     @property
     def seconds(self) -> float:
         """See `Demo`. A quicker lap takes longer to spin up."""
-        return float(math.ceil(47 + 25 / self.scenario.lap_seconds))
+        lap = self.scenario.lap_seconds
+        return float(math.ceil(49 + 14 / lap + 9 / lap**2))
 
     def arm_settings(self, **overrides: Any) -> ArmSettings:
         """See `Demo`."""
@@ -47,4 +48,6 @@ class BallDemo(Demo):
         from npml_ros.sim.ball import BallRecorder
 
         assert isinstance(recorder, BallRecorder)
-        finish_ball(recorder.run(), self.scenario, self.arm_settings(), how, out)
+        finish_ball(run := recorder.run(), self.scenario, self.arm_settings(), how, out)
+        if run.times[-1:].sum() > self.seconds - 1 and not run.at_pace.any():
+            raise NpmlError("The ball could not be kept at this pace. Try a longer --lap.")

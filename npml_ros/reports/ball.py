@@ -17,13 +17,17 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_POINTS = 8000
+_SPAN = 8
+"""Steps over which a rate is taken. Over ROS, single steps show only the messages' jitter."""
 
 
 def limit_shares(run: BallRun, settings: ArmSettings) -> Array:
     """(2, n): the largest share of its speed limit, and of its acceleration limit, of any joint."""
-    speeds = np.diff(run.q, axis=0, prepend=run.q[:1]) * RATE
-    rates = np.abs([speeds, np.diff(speeds, axis=0, prepend=speeds[:1]) * RATE])
-    return np.asarray((rates / settings.limits[[SPEED, ACCELERATION], None]).max(axis=2))
+    rates = [run.q]
+    for _ in range(2):
+        earlier = np.pad(rates[-1], ((_SPAN, 0), (0, 0)), "edge")[:-_SPAN]
+        rates.append((rates[-1] - earlier) * RATE / _SPAN)
+    return np.asarray((np.abs(rates[1:]) / settings.limits[[SPEED, ACCELERATION], None]).max(axis=2))
 
 
 def ball_metrics(run: BallRun, settings: ArmSettings) -> dict[str, float | None]:

@@ -17,8 +17,8 @@ from npml_ros.control.motion import Motion
 
 INTERVAL = 0.005
 """s between the samples of a course."""
-SPEEDING_UP = 0.08
-"""m/s². The learner must keep ahead of the pulls that a rising pace brings."""
+_SPEEDING_UP, _BRISK = 0.1, 1.0
+"""m/s², halved at this many m/s: the learner must keep up with the pulls that speed brings."""
 _SLOWING_DOWN = 0.25
 _QUICKEST_RAMP = 1.0
 _FIT, _NEAR, _ARRIVED = 1e-4, 3e-4, 1e-5
@@ -82,8 +82,8 @@ class _Leg:
         self.travel, self._end = positions[-1] - positions[0], math.inf if closed else times[-1]
         speeds = np.linalg.norm(np.diff(positions, axis=0), axis=1) / np.diff(times)
         self._speed = max(float(speeds.max()), 1e-9)
-        self._rise = min(SPEEDING_UP / self._speed, 1 / _QUICKEST_RAMP)
-        self._fall = self._rise * _SLOWING_DOWN / SPEEDING_UP
+        self._rise = min(_SPEEDING_UP / self._speed, 1 / _QUICKEST_RAMP)
+        self._fall = self._rise * _SLOWING_DOWN / _SPEEDING_UP
         self.pace, self._phase, self._lags = 0.0, 0.0, _Lags(np.zeros(1), frequency)
 
     @property
@@ -92,10 +92,10 @@ class _Leg:
         return float(self._end - self._lags.output[0]) * self._speed
 
     def advance(self, count: int, wanted: float) -> Array:
-        phases = np.empty((count, 1))
+        phases, rise = np.empty((count, 1)), self._rise / (1 + self.pace * self._speed / _BRISK)
         for k in range(count):
             braked = math.sqrt(2 * self._fall * (self._end - self._phase))
-            lowest, highest = self.pace - self._fall * INTERVAL, self.pace + self._rise * INTERVAL
+            lowest, highest = self.pace - self._fall * INTERVAL, self.pace + rise * INTERVAL
             self.pace = min(max(wanted, lowest), highest, braked)
             phases[k] = self._phase = min(self._phase + self.pace * INTERVAL, self._end)
         return np.asarray(self._spline(self._lags(phases)[:, 0]))
@@ -174,7 +174,7 @@ class TargetCourse:
 
     def advance(self, count: int, wanted: float) -> Array:
         """See `Course`."""
-        change = SPEEDING_UP / self._speed * count * INTERVAL
+        change = _SPEEDING_UP / self._speed * count * INTERVAL
         self.pace = min(max(wanted, self.pace - change), self.pace + change)
         schedule = self._towards(self.pace * INTERVAL * np.arange(1, count + 1, dtype=np.float64))
         self._point = schedule[-1]

@@ -7,7 +7,7 @@ import numpy as np
 
 from npml_ros.arrays import Array
 
-_BANDWIDTH, _DRIFT_RATE, _DAMPING = 0.9, 0.25, 0.3
+_BANDWIDTH, _DRIFT_RATE, _DAMPING = 0.9, 0.25, 0.25
 """Each as a share of the swing's frequency."""
 _LARGEST_SHIFT = 0.015
 _GATE, _LEAST_GATE = 3.0, 0.001

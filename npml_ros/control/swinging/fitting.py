@@ -62,12 +62,13 @@ class Moments:
         """At most `CAPACITY` rows. Those that a newer row nearly repeats give way."""
         if len(self) <= CAPACITY:
             return self
-        samples = self.samples
-        keys = samples.q / _JOINT_SCALE, self.velocity / _SPEED_SCALE
-        points = np.hstack((*keys, self.acceleration / _PULL_SCALE))
-        distances = cdist(points, points, "sqeuclidean")
+        keys = self.samples.q / _JOINT_SCALE, self.velocity / _SPEED_SCALE
+        points = np.hstack((*keys, pulls := self.acceleration / _PULL_SCALE))
+        distances = cdist(points, points)
         distances[np.tril_indices(len(self))] = np.inf
-        return self[np.sort(np.argsort(-distances.min(axis=1))[: CAPACITY * 9 // 10])]
+        # Near is relative, or wide swings would crowd out the gentle rows that fix the geometry.
+        novelty = distances.min(axis=1) / (1 + np.linalg.norm(pulls, axis=1) / 5)
+        return self[np.sort(np.argsort(-novelty)[: CAPACITY * 9 // 10])]
 
     def against(self, model: ArmModel) -> tuple[Array, Array]:
         """The deflection that a model's geometry implies, and the rate of it, each (n, 3)."""
@@ -76,6 +77,10 @@ class Moments:
         carried = model.jacobian(q, samples.direction)[:, :3] @ samples.velocity[:, :, None]
         rest = model.predict(q, samples.direction)
         return rest - samples.position, carried[:, :, 0] - self.velocity
+
+    def within(self, model: ArmModel, deflection: float) -> "Moments":
+        """The rows where the tool had swung by less than this, m."""
+        return self[np.linalg.norm(self.against(model)[0], axis=1) < deflection]
 
     def pulls(self, model: ArmModel, damping: float) -> tuple[Array, Array]:
         """What `Swing.deflection` takes, and what it should give, each (n, 3)."""

@@ -25,8 +25,9 @@ _BLEND_SECONDS = 0.3
 _NO_JACOBIAN = np.empty((0, 0))
 _CORRECTION_SPEED = 0.05
 _STILL, _MOST_SETTLING = 3e-4, 8.0
-_PATIENCE, _HEADWAY = 8.0, 0.01
-"""A path is given up after this many seconds without this much pace, or more pace if it repeats."""
+_PATIENCE, _SETBACK, _HEADWAY = 10.0, 1.5, 0.005
+"""A path is given up once it has been hindered for this long, each new hindrance counting for this
+long, without making this much pace. One that repeats must make that much more than before."""
 _REST, _TOOL, _RATES, _GAINS = 0, 1, slice(2, 4), slice(4, 7)
 """The vectors in each row of a block."""
 
@@ -113,24 +114,24 @@ class Leading:
         before = self._block.values[_BLOCK, :3] - self._model.predict(q)
         if planner.model is not None and planner.model.swing is not None:
             self._model, self._swing = planner.model, planner.model.swing
-        posture = self._drive.joints[steering.POSTURE]
+        posture, was_hindered = self._drive.joints[steering.POSTURE], bool(self.obstacle)
         pace, self.obstacle = wanted_pace(self.course, planner, posture, self._damper.error)
         pace = 0.0 if self._giving_up else min(pace, self._drive.allowed_pace)
         onward = self.course.advance(_BLOCK, pace)
         self._path = np.vstack((self._path[_BLOCK:], onward))
         self._clock -= _BLOCK * INTERVAL
         self._blend += before - (self._fill_block() - self._model.predict(q))
-        self._judge(_BLOCK * INTERVAL)
+        self._judge(_BLOCK * INTERVAL, was_hindered)
 
-    def _judge(self, seconds: float) -> None:
+    def _judge(self, seconds: float, was_hindered: bool) -> None:
         """End once the tool is still. A path that cannot be done is first brought to rest."""
         course = self.course
         enough = self._best + _HEADWAY if course.closed else _HEADWAY
         if course.pace > enough or course.arrived or (course.pace == 1 and not self.obstacle):
             self._best, self._stalled = course.pace, 0.0
-        elif self.obstacle or (self._stalled and 0.8 * self._best < course.pace < 1):
-            self._stalled += seconds
-        if self._stalled > _PATIENCE and self.obstacle and not self._giving_up:
+        elif self.obstacle:
+            self._stalled += seconds if was_hindered else _SETBACK
+        if self._stalled > _PATIENCE and not self._giving_up:
             self._giving_up = (
                 f"the path was given up at {course.pace:.0%} of its pace: {self.obstacle}"
             )

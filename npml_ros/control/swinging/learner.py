@@ -25,6 +25,8 @@ _FIRST_ROUNDS = 4
 _LASTING_ROWS = 16
 _CHECK_ROWS, _SAVED_MODEL_TOLERANCE = 8, 0.005
 _MOVING = 0.005
+_GENTLE = 0.06
+"""m. A wider swing has no say in the chain and the latency, which would drift with its GP."""
 _LEAST_NOISE = 1e-4
 
 
@@ -151,9 +153,12 @@ class SwingLearner(Learner):
         self._refitter.age += len(new) * ROW_SECONDS * (1.0 if moving else 0.05)
         self.samples += len(new)
         moments = (moments + new).condensed()
-        if self._refitter.due:
-            swing = fitting.fitted_jointly(moments, model, swing)
-            samples = moments.at_rest(model, swing)
+        gentle = moments[:0]
+        if self._refitter.due and len(new.within(model, _GENTLE)) == len(new):
+            gentle = moments.within(model, _GENTLE)
+        if len(gentle) >= _FEWEST_ROWS:
+            swing = fitting.fitted_jointly(gentle, model, swing)
+            samples = gentle.at_rest(model, swing)
             least_noise = max(self._smoother.noise / 2, _LEAST_NOISE)
             estimate, self.work = self._refitter.refit(estimate, samples, least_noise)
         else:
