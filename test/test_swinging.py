@@ -97,6 +97,19 @@ def test_a_saved_model_is_checked_against_the_sensor_and_carried_on(learned):
     assert moved.tracker.model is None and "misses the measured tool" in moved.learner.note
 
 
+@pytest.mark.parametrize(("bump", "changes", "restarts"), [(0.02, 1, 0), (0.2, 0, 1)])
+def test_a_moved_marker_is_not_learned_as_a_swing(learned, bump, changes, restarts):
+    rig = SwingRig(learns=True, saved=learned, every=4)
+    rig.run(2.5)
+    rig.offset[0] = bump
+    rig.run(3.0)
+    assert (rig.learner.changes, rig.learner.restarts) == (changes, restarts)
+    model = rig.tracker.model
+    assert model.swing.frequency() == pytest.approx(learned.swing.frequency(), rel=0.01)
+    assert model.predict(START) == pytest.approx(rig.home + changes * rig.offset, abs=1e-3)
+    assert rig.tracker.lookout.model_fits == (not restarts)
+
+
 def test_a_model_of_the_other_kind_of_tool_is_refused(learned):
     rig = SwingRig()
     with pytest.raises(InputError, match="rigid tool, but swinging_tool is true"):

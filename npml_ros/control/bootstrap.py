@@ -61,9 +61,17 @@ def sensor_noise(sightings: Sightings) -> float:
 
 
 def first_estimate(
-    pairing: Pairing, sightings: Sightings, rng: np.random.Generator, *, use_chain: bool
+    pairing: Pairing,
+    sightings: Sightings,
+    rng: np.random.Generator,
+    *,
+    use_chain: bool,
+    slack: float = 1.0,
 ) -> tuple[Estimate, Samples] | None:
-    """An estimate and the samples that fit it, or None if the data do not yet settle it."""
+    """An estimate and the samples that fit it, or None if the data do not yet settle it.
+
+    `slack` widens what counts as settled, for a caller that goes on to refine and check it.
+    """
     some = sightings[
         np.linspace(0, len(sightings) - 1, min(_SEARCH_ROWS, len(sightings))).astype(int)
     ]
@@ -88,8 +96,8 @@ def first_estimate(
             fit.chain, samples, terms=terms, latency=fit.latency, lever=lever, iterations=8
         )
     noise = robust_noise(fit.errors)
-    if fit.covariance[-1, -1] > _SURE_LATENCY**2 or (
-        use_chain and noise > max(acceptable, 0.02 * size)
+    if fit.covariance[-1, -1] > (slack * _SURE_LATENCY) ** 2 or (
+        use_chain and noise > slack * max(acceptable, 0.02 * size)
     ):
         return None
     samples = samples[np.linalg.norm(fit.errors, axis=1) < _GROSS * noise]

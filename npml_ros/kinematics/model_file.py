@@ -107,7 +107,7 @@ def _assemble(header: dict[str, Any], arrays: dict[str, Array]) -> ArmModel:
     if "swing_scalars" in arrays:
         amplitude, noise, damping, reach = take("swing_scalars", 4).tolist()
         motion = (
-            take("swing_evidence", len(evidence), 9)
+            take("swing_evidence", len(evidence), 10)
             if evidence and "swing_evidence" in arrays
             else None
         )

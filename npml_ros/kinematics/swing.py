@@ -38,8 +38,8 @@ class Swing:
         gp: From the `pull_inputs` of a pull, m/s², to the deflection, m.
         damping: 1/s.
         reach: The largest deflection seen, m.
-        evidence: (n, 9), the tool's position, velocity and acceleration in each row of the arm
-            model's own evidence.
+        evidence: (n, 10), the tool's position, velocity and acceleration in each row of the arm
+            model's own evidence, and what that row is worth.
     """
 
     gp: Posterior

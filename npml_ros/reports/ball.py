@@ -27,7 +27,9 @@ def limit_shares(run: BallRun, settings: ArmSettings) -> Array:
     for _ in range(2):
         earlier = np.pad(rates[-1], ((_SPAN, 0), (0, 0)), "edge")[:-_SPAN]
         rates.append((rates[-1] - earlier) * RATE / _SPAN)
-    return np.asarray((np.abs(rates[1:]) / settings.limits[[SPEED, ACCELERATION], None]).max(axis=2))
+    return np.asarray(
+        (np.abs(rates[1:]) / settings.limits[[SPEED, ACCELERATION], None]).max(axis=2)
+    )
 
 
 def ball_metrics(run: BallRun, settings: ArmSettings) -> dict[str, float | None]:

@@ -7,8 +7,10 @@ import numpy as np
 
 from npml_ros.arrays import Array
 
-_BANDWIDTH, _DRIFT_RATE, _DAMPING = 0.9, 0.25, 0.25
+_BANDWIDTH, _DRIFT_RATE, _DAMPING = 0.9, 0.25, 0.3
 """Each as a share of the swing's frequency."""
+_LONG_DELAY = 1.2
+"""rad of the swing. Seen that far ahead, it is damped half as hard."""
 _LARGEST_SHIFT = 0.015
 _GATE, _LEAST_GATE = 3.0, 0.001
 _AVERAGING_SECONDS, _FORESIGHT = 0.5, 1.0
@@ -19,14 +21,17 @@ class Damper:
 
     The rest position is moved so as to slow that oscillation, as added friction would.
 
+    Args:
+        delay: s from a command until the sensor reports its effect.
+
     Attributes:
         frequency: rad/s, at which the tool is expected to swing.
         error: m, the recent size of the error, without the sensor's noise.
         drift: (3,), m, the part of it that does not swing.
     """
 
-    def __init__(self, frequency: float) -> None:
-        self.frequency, self.error = frequency, 0.0
+    def __init__(self, frequency: float, delay: float) -> None:
+        self.frequency, self.error, self._delay = frequency, 0.0, delay
         self.drift = np.zeros(3)
         self._swing = np.zeros(3, dtype=complex)
         self._time, self._surprise = -math.inf, 0.003
@@ -59,7 +64,8 @@ class Damper:
 
         Squaring keeps the sign right wherever the slope is not well known.
         """
-        return np.asarray(_DAMPING * self.frequency**4 * softness @ softness.transpose(0, 2, 1))
+        damping = _DAMPING / (1 + (self.frequency * self._delay / _LONG_DELAY) ** 2)
+        return np.asarray(damping * self.frequency**4 * softness @ softness.transpose(0, 2, 1))
 
     def shifts(self, gains: Array, times: Array) -> Array:
         """(n, 3), m: how far to move the rest position, given `gains` (n, 3, 3) at `times` (n,)."""

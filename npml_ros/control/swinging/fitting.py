@@ -9,6 +9,7 @@ from npml_ros.arrays import Array, Indices, Mask
 from npml_ros.control.pairing import Pairing, Sightings
 from npml_ros.control.swinging.smoothing import filtered_joints
 from npml_ros.gp import Kernel, Projection
+from npml_ros.kinematics.chain_fit import Terms
 from npml_ros.kinematics.model import ArmModel
 from npml_ros.kinematics.samples import Samples, robust_noise
 from npml_ros.kinematics.swing import Swing, pull_inputs
@@ -20,6 +21,7 @@ _BUDGET, _TOLERANCE = 60, 3e-10
 _DAMPING_STD, _LATENCY_STD = 1.0, 0.02
 _TRUSTED_SHARE = 0.03
 """Of a deflection: how well it is taken to be known when the geometry is fitted."""
+_INHERITED = 0.01
 _LATENCIES = np.arange(-0.2, 0.41, 0.02)
 _JOINT_SCALE, _SPEED_SCALE, _PULL_SCALE = 0.1, 0.3, 0.5
 
@@ -78,6 +80,19 @@ class Moments:
         rest = model.predict(q, samples.direction)
         return rest - samples.position, carried[:, :, 0] - self.velocity
 
+    def inherited(self, shift: Array) -> "Moments":
+        """These rows, once the marker or the sensor is found to have moved by `shift` (3,)."""
+        position, count = self.samples.position + shift, np.full(len(self), _INHERITED)
+        return replace(self, samples=replace(self.samples, position=position, count=count))
+
+    def carried_over(self, before: ArmModel, after: ArmModel) -> "Moments":
+        """Inherited rows tell only of the swing, so they move with the geometry."""
+        if (samples := self.samples).count.min() > _INHERITED:
+            return self
+        shift = self.against(after)[0] - self.against(before)[0]
+        position = samples.position + shift * (samples.count <= _INHERITED)[:, None]
+        return replace(self, samples=replace(samples, position=position))
+
     def within(self, model: ArmModel, deflection: float) -> "Moments":
         """The rows where the tool had swung by less than this, m."""
         return self[np.linalg.norm(self.against(model)[0], axis=1) < deflection]
@@ -91,7 +106,7 @@ class Moments:
         """Where the tool would have rested. A row counts for less the farther it had swung."""
         deflection = swing.deflection(self.pulls(model, swing.damping)[0])
         position, count = self.samples.position + deflection, _counts(deflection, swing.gp.noise)
-        return replace(self.samples, position=position, count=count)
+        return replace(self.samples, position=position, count=count * self.samples.count)
 
 
 def roughly_at_rest(pairing: Pairing, rows: Sightings) -> Sightings:
@@ -130,7 +145,7 @@ def fitted(moments: Moments, model: ArmModel, damping: float) -> Swing:
     return Swing(gp, damping, float(np.linalg.norm(deflection, axis=1).max()))
 
 
-def fitted_jointly(moments: Moments, model: ArmModel, swing: Swing) -> Swing:
+def fitted_jointly(moments: Moments, model: ArmModel, swing: Swing, terms: Terms) -> Swing:
     """The swing after a Gauss-Newton step in its damping, the geometry and the latency together.
 
     The geometry and the latency are then to be refitted to it. Fitting each in turn with the
@@ -143,9 +158,9 @@ def fitted_jointly(moments: Moments, model: ArmModel, swing: Swing) -> Swing:
     geometry = model.chain.poses(q, samples.direction, derivatives=3).derivatives
     geometry = geometry[:, :, : len(model.covariance)]
     damped = (swing.deflection(pulls + 1e-3 * rate) - swing.deflection(pulls)) / 1e-3
-    parts = geometry, -(rate + moments.velocity), damped, deflection
+    parts = geometry, -(rate + moments.velocity) * (terms.latency > 0), damped, deflection
     columns = np.pad(np.dstack(parts), ((0, 1), (0, 0), (0, 0)))
-    counts = _counts(deflection, noise)
+    counts = _counts(deflection, noise) * samples.count
     projection, weights = _projection(pulls, counts, noise), np.append(counts**0.5 / noise, 0.0)
     flat = (columns * weights[:, None, None]).reshape(-1, columns.shape[2])
     absorbed = (projection.absorber @ flat.reshape(len(columns), -1)).reshape(-1, flat.shape[1])
@@ -159,8 +174,9 @@ def fitted_jointly(moments: Moments, model: ArmModel, swing: Swing) -> Swing:
     return replace(swing, gp=gp, damping=swing.damping + float(step[-1]))
 
 
-def misses(moments: Moments, model: ArmModel, swing: Swing) -> Array:
-    """(n,), m: each row's error, beyond what the swing's own doubt allows."""
+def misses(moments: Moments, model: ArmModel, swing: Swing) -> tuple[Array, Array]:
+    """The measured tool less the model's (n, 3), and the size (n,) that its doubt allows, m."""
     pulls, deflection = moments.pulls(model, swing.damping)
-    errors = np.linalg.norm(deflection - swing.deflection(pulls), axis=1)
-    return np.asarray(errors - 5 * swing.deviation(pulls))
+    doubt = swing.deviation(pulls) + _TRUSTED_SHARE * np.linalg.norm(deflection, axis=1)
+    doubt += model.deviation(moments.samples.q) + model.residual.noise
+    return swing.deflection(pulls) - deflection, 4 * doubt

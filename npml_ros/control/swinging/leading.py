@@ -54,7 +54,8 @@ class Leading:
         drive.joints[steering.POSTURE] = drive.guard.position
         assert model.swing is not None
         self._model, self._swing = model, model.swing
-        self._damper, self._trim = Damper(model.swing.frequency()), ServoTrim()
+        self._damper = Damper(model.swing.frequency(), model.latency + drive.lead)
+        self._trim = ServoTrim()
         self._references, self._scratch = History(12, keep=1024), np.zeros(12)
         self._path = course.advance(_BLOCK + _OVERLAP, 0.0)
         self._clock, self._block = 0.0, History(3 * _GAINS.stop, keep=_BLOCK + _OVERLAP)

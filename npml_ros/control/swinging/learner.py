@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from npml_ros.arrays import Array
 from npml_ros.control.bootstrap import LATENCY_STD, first_estimate, is_exciting
 from npml_ros.control.learner import Learner
 from npml_ros.control.model_store import load_sibling
@@ -18,13 +19,14 @@ from npml_ros.errors import InputError
 from npml_ros.kinematics.chain_fit import Terms
 from npml_ros.kinematics.model import ArmModel
 from npml_ros.kinematics.residual import Estimate, with_refined_chain
-from npml_ros.kinematics.samples import Samples
+from npml_ros.kinematics.samples import Samples, robust_noise
+from npml_ros.kinematics.training import errors_of
 
 _FEWEST_ROWS, _MOST_ROWS = 100, 250
-_FIRST_ROUNDS = 4
-_LASTING_ROWS = 16
-_CHECK_ROWS, _SAVED_MODEL_TOLERANCE = 8, 0.005
-_MOVING = 0.005
+_FIRST_ROUNDS, _SLACK, _MISFIT = 4, 4.0, 0.02
+_LASTING_ROWS = 24
+_CHECK_ROWS, _SMALLEST_CHANGE = 8, 0.002
+_MOVING, _NOISY_BAND = 0.005, 7.0
 _GENTLE = 0.06
 """m. A wider swing has no say in the chain and the latency, which would drift with its GP."""
 _LEAST_NOISE = 1e-4
@@ -77,7 +79,9 @@ class SwingLearner(Learner):
         model, moments = self.model, self._moments
         if model is None or model.swing is None or moments is None:
             return None
-        swing = replace(model.swing, evidence=moments.motion)
+        swing = replace(
+            model.swing, evidence=np.column_stack((moments.motion, moments.samples.count))
+        )
         return replace(model, evidence=moments.at_rest(model, swing), swing=swing)
 
     def _restart(self, why: str) -> None:
@@ -91,9 +95,9 @@ class SwingLearner(Learner):
         moments = Moments.paired(self.pairing, self._waiting, saved.latency)
         if len(moments) < _CHECK_ROWS:
             return
-        miss = float(np.median(fitting.misses(moments, saved, saved.swing)))
-        allowed = _SAVED_MODEL_TOLERANCE + 3 * float(saved.deviation(moments.samples.q[-1]))
-        if miss > min(allowed, self.settings.max_model_error):
+        errors, allowed = fitting.misses(moments, saved, saved.swing)
+        miss = float(np.median(np.linalg.norm(errors, axis=1)))
+        if miss > min(_SMALLEST_CHANGE + allowed.max(), self.settings.max_model_error):
             self._restart(f"the saved model misses the measured tool by {1e3 * miss:.0f} mm")
             return
         self._saved, self.note, gp = None, "using the saved model", saved.residual
@@ -103,7 +107,8 @@ class SwingLearner(Learner):
         self._carry_on(Estimate(saved.chain, gp.kernel, gp.noise, terms, saved.latency), gp)
         self._refitter.begin(new_chain=False)
         if saved.evidence is not None and saved.swing.evidence is not None:
-            self._moments = Moments.of(saved.evidence, saved.swing.evidence)
+            motion, count = saved.swing.evidence[:, :9], saved.swing.evidence[:, 9]
+            self._moments = Moments.of(replace(saved.evidence, count=count), motion)
 
     def _first_model(self, rows: Sightings) -> None:
         """The first model, from a rough guess at where the tool would have rested."""
@@ -117,37 +122,44 @@ class SwingLearner(Learner):
         if not is_exciting(Moments.paired(self.pairing, rows, 0.0).samples):
             return
         self.work, self._tried = Work.SEARCH, self._newest
-        resting = fitting.roughly_at_rest(self.pairing, rows)
-        if (found := first_estimate(self.pairing, resting, self._rng, use_chain=True)) is None:
+        before, resting = self.model, fitting.roughly_at_rest(self.pairing, rows)
+        found = first_estimate(self.pairing, resting, self._rng, use_chain=True, slack=_SLACK)
+        if found and self._refine(*found, rows):
+            self.samples, self.note, self._waiting = self.samples + len(rows), "learning", rows[:0]
+            self._refitter.begin(new_chain=True)
+        else:
+            self.model, self._moments = before, None
             self.note = "the motion so far does not settle a model"
-            return
-        estimate, samples = found
+
+    def _refine(self, estimate: Estimate, samples: Samples, rows: Sightings) -> bool:
+        """Make a model with a swing out of a rough estimate. Returns whether it fits."""
         self._rebuild(estimate, samples)
         assert self.model is not None
-        model, swing = self.model, None
+        model, damping = self.model, 0.0
         for _ in range(_FIRST_ROUNDS):
             moments = Moments.paired(self.pairing, rows, estimate.latency)
-            swing = fitting.fitted_jointly(
-                moments, model, swing or fitting.fitted(moments, model, 0)
-            )
-            samples = moments.at_rest(model, swing)
+            swing = fitting.fitted(moments, model, damping)
+            swing = fitting.fitted_jointly(moments, model, swing, estimate.terms)
+            samples, damping = moments.at_rest(model, swing), swing.damping
             estimate, _ = with_refined_chain(estimate, samples, budget=self.settings.basis_budget)
-            model = self._refresh(estimate, samples, moments, swing.damping)
-        self.samples, self.note, self._waiting = self.samples + len(rows), "learning", rows[:0]
-        self._refitter.begin(new_chain=True)
+            model = self._refresh(estimate, samples, moments, damping)
+        # The softer the tool, the more of the acceleration's noise reaches its rest position.
+        noise = self._smoother.noise * (1 + _NOISY_BAND**2 / swing.frequency() ** 2)
+        size = float(np.linalg.norm(samples.position.std(axis=0)))
+        return robust_noise(errors_of(model, samples)) < max(noise, _MISFIT * size)
 
     def _extend(self, model: ArmModel, moments: Moments, rows: Sightings) -> None:
         assert model.swing is not None and self._fit is not None
         estimate, swing = self._fit[0], model.swing
         if not (new := Moments.paired(self.pairing, rows, model.latency)):
             return
-        misses = fitting.misses(new, model, swing)
-        fits = misses < self.settings.max_model_error
-        self._strays = 0 if fits.all() else self._strays + int((~fits).sum())
-        if self._strays >= _LASTING_ROWS:
-            self._restart(f"the tool is {1e3 * misses.max():.0f} mm from where the model puts it")
-        if not fits.all():
+        errors, allowed = fitting.misses(new, model, swing)
+        if (np.linalg.norm(errors, axis=1) > _SMALLEST_CHANGE + allowed).any():
+            self._strays += len(new)
+            if self._strays >= _LASTING_ROWS:
+                self._take_change(model, moments, errors.mean(axis=0))
             return
+        self._strays = 0
         self.work, self._newest = Work.REFIT, float(rows.stamps[-1])
         moving = np.abs(new.samples.velocity).max() > _MOVING
         self._refitter.age += len(new) * ROW_SECONDS * (1.0 if moving else 0.05)
@@ -157,7 +169,7 @@ class SwingLearner(Learner):
         if self._refitter.due and len(new.within(model, _GENTLE)) == len(new):
             gentle = moments.within(model, _GENTLE)
         if len(gentle) >= _FEWEST_ROWS:
-            swing = fitting.fitted_jointly(gentle, model, swing)
+            swing = fitting.fitted_jointly(gentle, model, swing, estimate.terms)
             samples = gentle.at_rest(model, swing)
             least_noise = max(self._smoother.noise / 2, _LEAST_NOISE)
             estimate, self.work = self._refitter.refit(estimate, samples, least_noise)
@@ -165,12 +177,30 @@ class SwingLearner(Learner):
             samples = moments.at_rest(model, fitting.fitted(moments, model, swing.damping))
         self._refresh(estimate, samples, moments, swing.damping)
 
+    def _take_change(self, model: ArmModel, moments: Moments, shift: Array) -> None:
+        """The tool has lastingly moved against the model, by `shift` (3,)."""
+        swing = model.swing
+        assert self._fit is not None and swing is not None
+        if (size := float(np.linalg.norm(shift))) > self.settings.max_model_error:
+            self._restart(f"the tool is {1e3 * size:.0f} mm from where the model puts it")
+            return
+        # The latency stays: a few seconds of one path cannot tell it from the new geometry.
+        chain, estimate = model.chain.seen_from(np.eye(3), shift), self._fit[0]
+        estimate = replace(estimate, chain=chain, terms=replace(estimate.terms, latency=0.0))
+        self.model, moments = replace(model, chain=chain), moments.inherited(shift)
+        self._refresh(estimate, moments.at_rest(self.model, swing), moments, swing.damping)
+        self.changes, self._strays = self.changes + 1, 0
+        self.note = f"learning; the marker or the sensor moved by {1e3 * size:.1f} mm"
+        self._refitter.begin(new_chain=False)
+
     def _refresh(
         self, estimate: Estimate, resting: Samples, moments: Moments, damping: float
     ) -> ArmModel:
         """The swing is fitted last, so that the sum is right however the two share it."""
+        before = self.model
         self._rebuild(estimate, resting)
-        assert self.model is not None
+        assert self.model is not None and before is not None
+        moments = moments.carried_over(before, self.model)
         self.model = replace(self.model, swing=fitting.fitted(moments, self.model, damping))
         self._moments = moments
         return self.model

@@ -8,7 +8,7 @@ _RATE = 0.7
 """1/s."""
 _SLOW = np.array([[0.05], [0.3]])
 """m/s and m/s²: a slower motion teaches less."""
-_MOST = np.array([0.02, 0.003])
+_MOST = np.array([0.06, 0.02])
 """s and s²."""
 _BLOCKED = 0.01
 
