@@ -5,6 +5,11 @@ from npml_ros.rl.extra import require
 ENVIRONMENTS = {
     "npml/Reach-v0": ("reach:Reach", 40),
     "npml/SwingingLoad-v0": ("swinging_load:SwingingLoad", 40),
+    "npml/CartPoleSwingUp-v0": ("swing_up:CartPole", 40),
+    "npml/PendulumSwingUp-v0": ("swing_up:Pendulum", 40),
+    "npml/MountainCar-v0": ("mountain_car:MountainCar", 40),
+    "npml/Quadcopter-v0": ("hover:Quadcopter", 40),
+    "npml/Helicopter-v0": ("hover:Helicopter", 40),
 }
 """Each id's module and class, and the steps in one of its episodes."""
 
