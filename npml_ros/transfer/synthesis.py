@@ -1,0 +1,78 @@
+"""SST: a source task's tuples, corrected by a GP of how the target differs.
+
+The steps are those of García, Muñoz de Cote and Morales, and the formulas are our own.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from npml_ros.arrays import Array
+from npml_ros.gp import Posterior, log_marginal_likelihood
+from npml_ros.gp.per_output import condition_each, fit_each, means, unpacked, variances
+from npml_ros.transfer.tuples import Tuples, require_comparable, simple_filter
+
+EVIDENCE_ROWS = 300
+_NEAR = 0.1
+"""A synthetic tuple this close to a real one adds nothing."""
+
+
+@dataclass(frozen=True, eq=False)
+class Synthesis:
+    """The target's transitions as f + d, where f is the source's GP and d a GP of the residuals.
+
+    Attributes:
+        source: f.
+        difference: d, which is trained on real tuples only.
+        evidence: (states,), the log likelihood of the target's changes under f + d.
+    """
+
+    source: list[Posterior]
+    difference: list[Posterior]
+    evidence: Array
+
+    @staticmethod
+    def fit(
+        source: Tuples,
+        target: Tuples,
+        rng: np.random.Generator,
+        hyperparameters: Array | None = None,
+    ) -> "Synthesis":
+        """Fit both GPs. `hyperparameters` are the source's, where they are known."""
+        require_comparable(source, target)
+        if hyperparameters is None:
+            hyperparameters = fit_each(source.inputs, source.changes, rng)
+        model = condition_each(hyperparameters, source.inputs, source.changes)
+        residuals = Tuples(target.inputs, target.changes - means(model, target.inputs))
+        # Where the source has not been, a residual says nothing of how the tasks differ.
+        doubt = variances(model, target.inputs) + np.exp(2 * hyperparameters[:, -1])
+        own = fit_each(residuals.inputs, residuals.changes, rng, extra_noise=doubt)
+        difference = condition_each(own, residuals.inputs, residuals.changes, extra_noise=doubt)
+        return Synthesis(model, difference, evidence(own, residuals, doubt))
+
+    def at(self, inputs: Array) -> tuple[Tuples, Array]:
+        """Synthetic tuples, and the variance of d that each should have as extra noise."""
+        changes = means(self.source, inputs) + means(self.difference, inputs)
+        return Tuples(inputs, changes), variances(self.difference, inputs)
+
+    def fill(
+        self, source: Tuples, target: Tuples, most: int, rng: np.random.Generator
+    ) -> tuple[Tuples, Array]:
+        """The same at no more than `most` of the source's inputs, away from the target's."""
+        far = source[simple_filter(source, target, _NEAR)] if len(source) else source
+        return self.at(rng.permutation(far.inputs)[: max(most, 0)])
+
+
+def evidence(hyperparameters: Array, tuples: Tuples, extra_noise: Array | None = None) -> Array:
+    """(states,): the log marginal likelihood of each column of changes, on the latest tuples."""
+    extra = np.zeros_like(tuples.changes) if extra_noise is None else extra_noise
+    x, y, extra = (
+        tuples.inputs[-EVIDENCE_ROWS:],
+        tuples.changes[-EVIDENCE_ROWS:],
+        extra[-EVIDENCE_ROWS:],
+    )
+    values = []
+    for output, (kernel, noise) in enumerate(map(unpacked, hyperparameters)):
+        counts = noise**2 / (noise**2 + extra[:, output])
+        values.append(log_marginal_likelihood(kernel, noise, x, y[:, [output]], counts=counts)[0])
+    return np.array(values)
