@@ -1,6 +1,7 @@
 """`npml train`."""
 
 import json
+import re
 import shlex
 from dataclasses import replace
 from pathlib import Path
@@ -29,13 +30,28 @@ def _pairs(texts: list[str] | None, option: str) -> dict[str, Any]:
     return values
 
 
+def _pilco_options(method: str, goal: str | None, sources: list[Path] | None) -> dict[str, Any]:
+    options: dict[str, Any] = {}
+    if goal is not None:
+        try:
+            numbers = re.split(r"\s*[,;]\s*|\s+", goal.strip("[]() ,\t"))
+            options["goal"] = [float(number) for number in numbers]
+        except ValueError:
+            raise InputError(f"--goal takes numbers with commas between, not {goal!r}.") from None
+    if sources:
+        options["sources"] = [str(source.expanduser().resolve()) for source in sources]
+    if options and method != "pilco":
+        raise InputError(f"--goal and --source belong to --method pilco, not to {method}.")
+    return options
+
+
 @app.command(rich_help_panel="Reinforcement learning")
 def train(
     env: Annotated[
         str, typer.Argument(help="A Gymnasium id with box spaces: Pendulum-v1, npml/Reach-v0, …")
     ],
     out: Annotated[Path, typer.Option(help="The policy file to write (.npz).")],
-    method: Annotated[str, typer.Option(help="gp-gradient or reinforce.")] = "gp-gradient",
+    method: Annotated[str, typer.Option(help="gp-gradient, reinforce or pilco.")] = "gp-gradient",
     steps: Annotated[
         int | None,
         typer.Option(
@@ -55,6 +71,28 @@ def train(
     physics: Annotated[
         list[str] | None, typer.Option(metavar="NAME=VALUE", help="An environment's argument.")
     ] = None,
+    goal: Annotated[
+        str | None,
+        typer.Option(
+            metavar="OBSERVATION",
+            help="pilco: the observation to reach, as 1,0,0. nan admits any value.",
+            show_default="the environment's",
+        ),
+    ] = None,
+    sources: Annotated[
+        list[Path] | None,
+        typer.Option("--source", metavar="POLICY", help="pilco: an earlier run to transfer from."),
+    ] = None,
+    baselines: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--baseline", metavar="POLICY", help="A run without transfer, for the report's metrics."
+        ),
+    ] = None,
+    threshold: Annotated[
+        float | None,
+        typer.Option(help="The return whose time the metrics give.", show_default="the baseline's"),
+    ] = None,
     test: Annotated[
         int, typer.Option(min=0, max=10_000, help="Further episodes that score the final policy.")
     ] = 0,
@@ -68,7 +106,8 @@ def train(
     """Learn a policy. After Ctrl-C, the same command carries on where it stopped."""
     from npml_ros.cli.training_job import Job, run_jobs
     from npml_ros.files import prepare_folder
-    from npml_ros.reports.learning import final_return, write_learning_report
+    from npml_ros.reports.learning import final_return, learning_page
+    from npml_ros.reports.transfer_learning import Comparison
 
     out = out.expanduser()
     if out.is_dir():
@@ -76,14 +115,18 @@ def train(
     report = (report or out.with_suffix(".html")).expanduser()
     if report.is_dir() or report.resolve() == out.resolve():
         raise InputError(f"The report cannot go to {report}. Name another file with --report.")
-    first = Job(
-        env, method, seed, out, steps, _pairs(settings, "--set"), _pairs(physics, "--physics")
-    )
+    options = _pairs(settings, "--set") | _pilco_options(method, goal, sources)
+    first = Job(env, method, seed, out, steps, options, _pairs(physics, "--physics"))
     first.check_output()
+    comparison = Comparison.load(baselines or [], threshold, first.environment)
     runs = [
         replace(first, seed=n, out=out.with_stem(f"{out.stem}.seed{n}") if seeds > 1 else out)
         for n in range(seed, seed + seeds)
     ]
+    written = {file.resolve() for run in (first, *runs) for file in (run.out, run.checkpoint)}
+    for file in (*(sources or ()), *(baselines or ())):
+        if file.expanduser().resolve() in {*written, report.resolve()}:
+            raise InputError(f"This run would replace {file}, which it reads. Choose another name.")
     totals = [run.total(resume) for run in runs]
     for file in (out, report):
         prepare_folder(file.parent)
@@ -100,7 +143,7 @@ def train(
     policies[scores.index(max(scores))].save(out)
     for run in runs:
         run.checkpoint.unlink(missing_ok=True)
-    write_learning_report(policies, tested, report)
+    comparison.add_to(learning_page(policies, tested), policies).write(report)
     measure = f"over {test} test episodes" if test else "over the last tenth of training"
     for run, score in zip(runs, scores, strict=True):
         print(f"Seed {run.seed}: mean return {score:.4g} {measure}.")

@@ -1,7 +1,6 @@
 """The report of `npml train`: learning curves."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -15,7 +14,7 @@ from npml_ros.rl.policy import Policy
 _MOST_DOTS = 3000
 
 
-def _whole_episodes(policy: Policy) -> Array:
+def whole_episodes(policy: Policy) -> Array:
     """The curve, less a last episode that the end of training may have cut short."""
     curve = learning_curve(policy)
     return curve[:-1] if len(curve) > 1 and policy.extras.get("cut_short", False) else curve
@@ -23,13 +22,13 @@ def _whole_episodes(policy: Policy) -> Array:
 
 def final_return(policy: Policy) -> float:
     """The mean over the last tenth of the training episodes."""
-    returns = _whole_episodes(policy)[:, 1]
+    returns = whole_episodes(policy)[:, 1]
     return float(returns[-max(1, len(returns) // 10) :].mean())
 
 
 def draw_curves(axes: Axes, policies: Sequence[Policy], colour: str, label: str) -> None:
     """Every episode as a dot, and the median and range over seeds of their running means."""
-    curves = [_whole_episodes(policy) for policy in policies]
+    curves = [whole_episodes(policy) for policy in policies]
     grid = np.linspace(min(c[0, 0] for c in curves), max(c[-1, 0] for c in curves), 400)
     means = []
     for steps, returns in (curve.T for curve in curves):
@@ -47,7 +46,7 @@ def draw_curves(axes: Axes, policies: Sequence[Policy], colour: str, label: str)
 
 def learning_page(policies: Sequence[Policy], tested: Sequence[float]) -> Page:
     """One policy for each seed, and its mean test return if it has one."""
-    first, curves = policies[0], [_whole_episodes(policy) for policy in policies]
+    first, curves = policies[0], [whole_episodes(policy) for policy in policies]
     columns = {
         "Steps": [learning_curve(policy)[-1, 0] for policy in policies],
         "Episodes": [len(learning_curve(policy)) for policy in policies],
@@ -73,8 +72,3 @@ def learning_page(policies: Sequence[Policy], tested: Sequence[float]) -> Page:
         )
         .table(("Seed", *columns), ((seed, *map(shown, values)) for seed, *values in rows))
     )
-
-
-def write_learning_report(policies: Sequence[Policy], tested: Sequence[float], path: Path) -> None:
-    """Save `learning_page`."""
-    learning_page(policies, tested).write(path)

@@ -15,6 +15,7 @@ from npml_ros.rl.policy import Policy
 METHODS = {
     "gp-gradient": "npml_ros.rl.gp_gradient:GPGradient",
     "reinforce": "npml_ros.rl.reinforce:Reinforce",
+    "pilco": "npml_ros.rl.pilco.method:Pilco",
 }
 """Each method's class, which is called as `Class(observations, actions, seed, **options)`."""
 

@@ -20,7 +20,7 @@ from npml_ros.gp.kernel import embed
 from npml_ros.rl.box import Box
 
 VERSION = 1
-SQUASHES = ("clip", "tanh", "sine")
+SQUASHES = ("clip", "tanh", "sine", "erf")
 _ARRAYS = ("angles", "offset", "scale", "linear", "bias", "centres", "widths", "weights")
 
 
@@ -52,6 +52,8 @@ def _act(packed: Array, observation: Array, action: NDArray[Any]) -> bool:
             z = math.tanh(z)
         elif squash == 2 and math.isfinite(high - low):
             z = (9 * math.sin(z) + math.sin(3 * z)) / 8
+        elif squash == 3 and math.isfinite(high - low):
+            z = math.erf(z)
         action[output] = min(max(middle + radius * z, low), high)
     return True
 
@@ -77,7 +79,7 @@ class Policy:
         centres: (m, features).
         widths: (m, features).
         weights: (m, actions).
-        squash: "clip", "tanh", or "sine" for PILCO's (9 sin z + sin 3z) / 8.
+        squash: "clip", "tanh", "erf", or "sine" for PILCO's (9 sin z + sin 3z) / 8.
         env: The environment's name.
         method: The name of the method that learned it.
         extras: Named arrays that resuming and transfer need. They do not affect `act`.

@@ -86,7 +86,11 @@ class Training(Course):
     """
 
     def __init__(self, env: Any, method: str = "gp-gradient", seed: int = 0, **options: Any):
-        super().__init__(method, name_of(env), *boxes_of(env), seed, **options)
+        boxes, goal = boxes_of(env), getattr(env.unwrapped, "goal", None)
+        # Other environments' goals are often something else than an observation.
+        if method == "pilco" and goal is not None and np.size(goal) == boxes[0].size:
+            options = {"goal": goal, "widths": getattr(env.unwrapped, "goal_widths", ()), **options}
+        super().__init__(method, name_of(env), *boxes, seed, **options)
         self.env = env
 
     def episodes(self, steps: int | None = None) -> Iterator[Episode]:

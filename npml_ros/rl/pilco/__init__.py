@@ -1,0 +1,1 @@
+"""PILCO: a policy from seconds of experience. Only planning imports JAX."""

@@ -1,0 +1,62 @@
+"""PILCO's settings."""
+
+from dataclasses import dataclass
+
+from npml_ros.settings import Settings, setting
+
+
+@dataclass(frozen=True, kw_only=True)
+class PilcoSettings(Settings):
+    """Those from `qtl` on apply only where there is a source."""
+
+    policy: str = setting(
+        "rbf", "Radial units plus a linear term, or that term alone.", choices=("rbf", "linear")
+    )
+    units: int = setting(20, "Radial units of an `rbf` policy.", low=1, high=500)
+    squash: str = setting(
+        "erf", "What bounds the actions. `sine` is the published one.", choices=("erf", "sine")
+    )
+    horizon: int = setting(40, "Steps of the model in a prediction.", low=2, high=1000)
+    hold: int = setting(
+        0, "Steps of the environment in one of the model. 0 infers it.", low=0, high=1000
+    )
+    basis: int = setting(
+        0, "Most basis points of each GP. 0 is 32 to 50, by size.", low=0, high=300
+    )
+    starts: int = setting(
+        0,
+        "Gaussians to plan from, where starts are scattered. 0 is 4, or 2 above four states.",
+        low=0,
+        high=100,
+    )
+    evaluations: int = setting(
+        150, "Most gradients in one search for a policy.", low=1, high=100_000
+    )
+    widths: tuple[float, ...] = setting(
+        (),
+        "The cost's width for each number of an observation. Empty infers them.",
+        low=1e-12,
+        high=1e12,
+    )
+    qtl: str = setting(
+        "none",
+        "How the sources' hyper-parameters are blended in.",
+        choices=("none", "forgetting", "bayesian"),
+    )
+    gamma: float = setting(
+        0.5, "Share that forgetting keeps at each trial. 1 freezes the source's.", low=0, high=1
+    )
+    tuples: str = setting(
+        "all", "The filter on the sources' tuples.", choices=("none", "all", "simple", "lazaric")
+    )
+    sst: bool = setting(True, "Correct those tuples by a GP of the difference between the tasks.")
+    source_policy: bool = setting(
+        True, "Run the first source's policy in the first trial, and search from it."
+    )
+    guard: bool = setting(
+        True, "Take a source's tuples only while they make the target's more likely."
+    )
+
+    def basis_for(self, states: int) -> int:
+        """Basis points of each GP. The work grows with the square of both numbers."""
+        return self.basis or (40 if states <= 2 else 50 if states <= 5 else 32)
