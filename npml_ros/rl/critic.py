@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from npml_ros.arrays import Array, checked
+from npml_ros.arrays import Array, Mask, checked
 from npml_ros.gp import Kernel, OnlineGP, Posterior, Projection, fit_hyperparameters
 
 _TOLERANCE = 1e-5
-_TUNING_ROWS, _OFFERED_ROWS, _SUMMARY_ROWS = 300, 150, 1000
+_OFFERED_ROWS, _SUMMARY_ROWS = 150, 1000
 _LEAST_NOISE = 0.05
 _STATE_SCALES = 0.2, 10.0
 _ACTION_SCALES = 1.0, 4.0
@@ -23,14 +23,15 @@ def level_of(targets: Array) -> float:
     return float(np.quantile(targets, 0.02))
 
 
-def precisions(targets: Array, spread: float) -> Array:
-    """How many observations each row counts for: most near the best values.
+def precisions(targets: Array, spread: float, starts: Mask) -> Array:
+    """How many observations each row counts for: less if it is far worse than a usual start.
 
     A failed episode can cost a thousand times what a good one does. Its errors must not drown the
     differences between good actions.
     """
     gaps = np.maximum(np.quantile(targets, 0.9) - targets, 0)
-    near = max(float(np.median(gaps)), spread / 30)
+    usual = np.quantile(gaps[starts][-10:], 0.75) if starts.any() else 0.0
+    near = max(float(usual), float(np.median(gaps)), spread / 30)
     return np.asarray((near**2 + spread**2) / (near**2 + gaps**2))
 
 
@@ -104,16 +105,13 @@ class Shape:
         return cls(Kernel(1.0, scales), 0.2)
 
     def tuned(
-        self, inputs: Array, targets: Array, counts: Array, actions: int, rng: np.random.Generator
+        self, inputs: Array, targets: Array, counts: Array, actions: int
     ) -> Self:
         """A few steps up the likelihood of some standardised rows."""
-        rows, sizes = (
-            rng.permutation(len(inputs))[:_TUNING_ROWS],
-            (inputs.shape[1] - actions, actions),
-        )
+        sizes = inputs.shape[1] - actions, actions
         kernel, noise = fit_hyperparameters(
-            *(self.kernel, self.noise, inputs[rows], targets[rows, None]),
-            counts=counts[rows],
+            *(self.kernel, self.noise, inputs, targets[:, None]),
+            counts=counts,
             prior=(self.first_guess(*sizes).kernel, 0.5),
             least_noise=_LEAST_NOISE,
             iterations=8,

@@ -28,6 +28,7 @@ from npml_ros.rl.sparsification import ALD, Laplacian
 _FIRST_STEPS, _LONGEST_WAIT = 100, 400
 _ROUNDS, _BACKUPS = 4, 3
 _FIRST_NOISE = 0.8
+_TUNING_ROWS = 300
 _RUN = 20
 """Steps that are kept or forgotten together, so that rewards can still be traced back."""
 
@@ -147,9 +148,9 @@ class GPGradient:
             return
         ages = np.arange(len(kept))[::-1] // _RUN
         runs = np.arange(ages[0] + 1)
-        worth = rng.random(len(runs)) * (len(runs) - runs)
+        worth = rng.random(len(runs)) * np.sqrt(len(runs) - runs)
         if self.critic:
-            worth *= np.sqrt(self.critic.posterior.variance(kept.inputs[::-_RUN]))
+            worth *= self.critic.posterior.variance(kept.inputs[::-_RUN])
         worth[: min(self._tally.fresh, memory // 2) // _RUN + 1] = np.inf
         self._kept = kept.only(np.isin(ages, np.argsort(-worth)[: memory // _RUN]))
 
@@ -171,12 +172,16 @@ class GPGradient:
         kept, tally, settings = self._kept, self._tally, self.settings
         inputs, targets, actions = kept.inputs, self._targets(chosen), chosen.shape[1]
         size = float(spread_of(targets[:, None])[0])
-        centred, counts = targets - level_of(targets), precisions(targets, size)
+        centred, counts = targets - level_of(targets), precisions(targets, size, kept.times == 0)
         if settings.critic == "returns":
             counts *= 0.5 ** np.minimum(np.arange(len(kept))[::-1] / (2 * tally.fresh), 20)
         unit = np.append(spread_of(np.vstack((kept.states, kept.successors))), np.ones(actions))
         if tally.steps >= 1.25 * tally.at_last_tuning or tally.updates % 5 == 0:
-            self._shape = self._shape.tuned(inputs / unit, centred / size, counts, actions, rng)
+            # Crowded regions are sampled less, or the length scales would suit them alone.
+            odds = np.sqrt(counts * self.critic.posterior.variance(inputs)) if self.critic else 1.0
+            rows = np.argsort(rng.exponential(size=len(kept)) / odds)[:_TUNING_ROWS]
+            sample = inputs[rows] / unit, centred[rows] / size, counts[rows]
+            self._shape = self._shape.tuned(*sample, actions)
             tally.at_last_tuning = tally.steps
         shape = self._shape
         kernel = Kernel(size * shape.kernel.amplitude, unit * shape.kernel.lengthscales)

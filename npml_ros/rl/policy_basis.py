@@ -122,7 +122,7 @@ class PolicyBasis:
             content, z.clip(low - _DEEPEST, high + _DEEPEST), z.clip(low, high) + slopes / stiffness
         )
         weights = np.where(content, 0.1, 1.0) * stiffness * counts[:, None]
-        return self.features @ self.fit(targets, weights / weights.mean(axis=0), ridge=1.0)
+        return self.features @ self.fit(targets, weights / weights.mean(axis=0), ridge=0.2)
 
     def gradient_step(self, z: Array, slopes: Array, size: float) -> Array:
         """z after a step of the given RMS size, where the gradient is Σ features × slopes."""
