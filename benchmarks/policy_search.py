@@ -29,8 +29,18 @@ STOP_AT = {REACH: -2.8, LOAD: -4.0, PENDULUM: -250.0}
 CAPS = {"gp-gradient": 8000, "reinforce": 100_000, "ppo": 60_000, "sac": 8000}
 
 GRIDS = {
-    "reinforce": {"batch": (200, 1000), "step": (0.05, 0.15), "noise": (0.3, 0.6), "centres": (0, 60)},
-    "ppo": {"n_steps": (256, 1024), "learning_rate": (3e-4, 1e-3), "gamma": (0.9,), "normalize": (True,)},
+    "reinforce": {
+        "batch": (200, 1000),
+        "step": (0.05, 0.15),
+        "noise": (0.3, 0.6),
+        "centres": (0, 60),
+    },
+    "ppo": {
+        "n_steps": (256, 1024),
+        "learning_rate": (3e-4, 1e-3),
+        "gamma": (0.9,),
+        "normalize": (True,),
+    },
 }
 TUNED = {}
 
@@ -112,7 +122,9 @@ def main():
         choices = [options.settings or TUNED.get((method, task), {})]
         if options.action == "tune" and not options.settings:
             grid = GRIDS[method]
-            choices = [dict(zip(grid, row, strict=True)) for row in itertools.product(*grid.values())]
+            choices = [
+                dict(zip(grid, row, strict=True)) for row in itertools.product(*grid.values())
+            ]
         first = 0 if options.action == "run" else FIRST_TUNING_SEED
         stop_at = np.inf if options.action == "best" else STOP_AT[task]
         for settings, seed in itertools.product(choices, range(first, first + options.seeds)):

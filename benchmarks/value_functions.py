@@ -133,7 +133,9 @@ def wall():
             return float(np.sqrt(np.mean(misses**2)))
 
         grid = itertools.product((0.04, 0.06, 0.1, 0.16, 0.25, 0.4, 0.7), (1e-3, 1e-1))
-        rows.append((size, f"geodesic, {reach}" if reach else "Euclidean", *tuned_row(measure, grid)))
+        rows.append(
+            (size, f"geodesic, {reach}" if reach else "Euclidean", *tuned_row(measure, grid))
+        )
     header = "points", "kernel", "width, ridge", "median", "least", "most"
     print_table("RMS value error within 0.1 of the wall", header, rows)
 
@@ -153,7 +155,9 @@ def sparsification():
         grid = [(width * (40 / size) ** 0.5,) for width in (0.09, 0.12, 0.16, 0.21, 0.28)]
         (width,), *errors = tuned_row(measure, grid)
         rows.append((task, size, name, width, *errors))
-    print_table("RMS value error", ("task", "points", "rule", "width", "median", "least", "most"), rows)
+    print_table(
+        "RMS value error", ("task", "points", "rule", "width", "median", "least", "most"), rows
+    )
 
 
 def recursive():
@@ -174,7 +178,9 @@ def recursive():
         solve = microseconds(lambda a=system: np.linalg.solve(a[1:], a[0]), 0.02)
         refit = microseconds(lambda b=batch, d=data: b.fit(*d, dictionary=b.dictionary), 0.02, 3)
         step = microseconds(lambda o=online, s=steps[0]: o.update(*s), 0.02)
-        rows.append((len(online.dictionary), len(steps), float(max(gaps)), step, overall, solve, refit))
+        rows.append(
+            (len(online.dictionary), len(steps), float(max(gaps)), step, overall, solve, refit)
+        )
     header = "points", "steps", "largest gap to batch", "step", "mean with growth", "solve", "refit"
     print_table("Recursive LSTD, times in µs", header, rows)
 

@@ -104,9 +104,7 @@ class Shape:
         scales = np.repeat((math.sqrt(observations), 3.0), (observations, actions))
         return cls(Kernel(1.0, scales), 0.2)
 
-    def tuned(
-        self, inputs: Array, targets: Array, counts: Array, actions: int
-    ) -> Self:
+    def tuned(self, inputs: Array, targets: Array, counts: Array, actions: int) -> Self:
         """A few steps up the likelihood of some standardised rows."""
         sizes = inputs.shape[1] - actions, actions
         kernel, noise = fit_hyperparameters(
