@@ -4,4 +4,4 @@ from npml_ros.nodes.launching import demo_description
 
 
 def generate_launch_description():
-    return demo_description("transfer")
+    return demo_description("transfer", lap=(10.0, "Seconds for one lap of either shape."))
