@@ -50,10 +50,7 @@ class SourceView:
         self._links.publish(TFMessage(transforms=[base, *links]))
         self._ticks += 1
         if self._ticks % 3 == 0 and self._operator.source_tool.size:
-            shapes = [self._trail(now), self._verdict()]
-            for number, shape in enumerate(shapes):
-                shape.id = number
-                markers.placed(shape, self._view)
+            shapes = markers.placed([self._trail(now), self._verdict()], self._view)
             self._markers.publish(MarkerArray(markers=shapes))
 
     def _trail(self, now: float) -> Marker:
@@ -61,10 +58,8 @@ class SourceView:
         end = min(now, self._operator.world.source_rests_at) // 0.05 * 0.05
         tool = self._operator.source_tool.at(end - np.arange(0, _TRAIL_SECONDS, 0.05))
         line = markers.marker(Marker.LINE_STRIP, 0.004, _GREEN)
-        return (
-            markers.through((tool @ self._base[:3, :3].T + self._base[:3, 3]).round(4), line)
-            or line
-        )
+        markers.through((tool @ self._base[:3, :3].T + self._base[:3, 3]).round(4), line)
+        return line
 
     def _verdict(self) -> Marker:
         operator, text = self._operator, markers.marker(Marker.TEXT_VIEW_FACING, 0.03, _GREEN)
