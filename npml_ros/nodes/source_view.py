@@ -17,7 +17,7 @@ from npml_ros.sim.two_arms import TwoArms
 _PREFIX = "source/"
 _APART = 0.75
 """m between the two tools."""
-_PERIOD, _TRAIL_SECONDS = 0.08, 10.0
+_PERIOD, _TRAIL_POINTS = 0.08, 200
 _GREEN = (0.4, 0.9, 0.5)
 
 
@@ -54,9 +54,11 @@ class SourceView:
             self._markers.publish(MarkerArray(markers=shapes))
 
     def _trail(self, now: float) -> Marker:
-        """The last seconds of its motion, which stay while it rests."""
-        end = min(now, self._operator.world.source_rests_at) // 0.05 * 0.05
-        tool = self._operator.source_tool.at(end - np.arange(0, _TRAIL_SECONDS, 0.05))
+        """The last lap of its motion, which stays while it rests."""
+        world = self._operator.world
+        step = (world.scenario.lap_seconds + 0.5) / _TRAIL_POINTS
+        end = min(now, world.source_rests_at) // step
+        tool = self._operator.source_tool.at(step * (end - np.arange(_TRAIL_POINTS)))
         line = markers.marker(Marker.LINE_STRIP, 0.004, _GREEN)
         markers.through((tool @ self._base[:3, :3].T + self._base[:3, 3]).round(4), line)
         return line
