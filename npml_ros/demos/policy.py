@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from npml_ros.sim.lockstep import Lockstep
     from npml_ros.sim.scoring import Recorder
 
-PRACTICE_SECONDS = {"gp-gradient": 80.0, "pilco": 24.0}
+PRACTICE_SECONDS = {"gp-gradient": 80.0, "pilco": 12.0}
 
 
 class PolicyDemo(Demo):

@@ -20,7 +20,7 @@ from npml_ros.sim.sensor import FRAME
 from npml_ros.sim.world import RATE
 
 _STEPS_A_STATUS = 20
-LESSON_SECONDS = {"gp-gradient": 0.2, "pilco": 5.0}
+LESSON_SECONDS = {"gp-gradient": 0.2, "pilco": 6.0}
 """What each method is charged for learning from one move."""
 
 
