@@ -57,101 +57,88 @@ Lap = Annotated[
     typer.Option(help="Seconds for one lap of the path.", show_default="10, or 24 for the ball"),
 ]
 _RESULTS = Path("npml_results")
+_ONLY_FOR = {"energy": Demo.TRACKING, "method": Demo.POLICY, "policy": Demo.POLICY}
+_PANEL = "Simulated arms"
 
 
-def _prepared(which: Demo, duration: float | None, **settings: Any) -> tuple["Scenario", float]:
-    """The scenario, with its own default for each setting that is None, and its arm time."""
-    from npml_ros.demos import demo_of
+def _scenario(which: Demo, **settings: Any) -> "Scenario":
+    """With its own default for each setting that is None."""
     from npml_ros.sim.scenario import Scenario
+
+    given = {name: value for name, value in settings.items() if value is not None}
+    for name, demo in _ONLY_FOR.items():
+        if name in given and which is not demo:
+            raise InputError(f"--{name} is only for the {demo} demo.")
+    if which is Demo.BALL:
+        from npml_ros.demos.ball import LAP_SECONDS
+
+        given.setdefault("lap_seconds", LAP_SECONDS)
+    return Scenario(demo=which.value, **given)
+
+
+@app.command(
+    "simulate",
+    help="Run the same in lock-step: no ROS, repeatable, faster than real time.",
+    rich_help_panel=_PANEL,
+)
+@app.command("demo", help="Run the ROS 2 nodes against a simulated arm.", rich_help_panel=_PANEL)
+def run_demo(
+    context: typer.Context,
+    which: Which = Demo.TRACKING,
+    robot: Robot = "wam",
+    duration: Duration = None,
+    out: Out = _RESULTS,
+    seed: Seed = 0,
+    gui: Gui = False,
+    rviz: Annotated[bool, typer.Option("--rviz", help="Watch in rviz2, with demo.")] = False,
+    lap: Lap = None,
+    sibling: Sibling = None,
+    energy: Energy = "model",
+    method: Method = None,
+    policy: SavedPolicy = None,
+) -> None:
+    """The two commands take the same options."""
+    from npml_ros.demos import demo_of
 
     if duration is not None and not 0 < duration <= MAX_DURATION:
         raise InputError(
             f"--duration must be above 0 and at most {MAX_DURATION}, not {duration:g}."
         )
-    if settings["energy"] != "model" and which is not Demo.TRACKING:
-        raise InputError("--energy is only for the tracking demo.")
-    given = {name: value for name, value in settings.items() if value is not None}
-    if which is Demo.BALL:
-        from npml_ros.demos.ball import LAP_SECONDS
-
-        given.setdefault("lap_seconds", LAP_SECONDS)
-    scenario = Scenario(demo=which.value, **given)
-    return scenario, duration or demo_of(scenario).seconds
-
-
-@app.command(rich_help_panel="Simulated arms")
-def demo(
-    which: Which = Demo.TRACKING,
-    robot: Robot = "wam",
-    duration: Duration = None,
-    out: Out = _RESULTS,
-    seed: Seed = 0,
-    gui: Gui = False,
-    method: Method = None,
-    policy: SavedPolicy = None,
-    sibling: Sibling = None,
-    lap: Lap = None,
-    energy: Energy = "model",
-    rviz: Annotated[bool, typer.Option("--rviz", help="Watch in rviz2.")] = False,
-) -> None:
-    """Run the ROS 2 nodes against a simulated arm."""
-    from npml_ros.nodes import supervisor
-    from npml_ros.nodes.graph import demo_graph
-
-    scenario, seconds = _prepared(
+    scenario = _scenario(
         which,
-        duration,
         robot=robot,
         seed=seed,
         gui=gui,
-        method=method,
-        policy=policy,
-        sibling=sibling,
         lap_seconds=lap,
-        energy=energy.lower(),
+        sibling=sibling,
+        energy=None if energy.lower() == "model" else energy.lower(),
+        method=method and method.lower(),
+        policy=policy,
     )
-    graph = demo_graph(scenario, duration=seconds, out=str(out), rviz=rviz)
-    raise typer.Exit(supervisor.run(graph))
+    seconds = duration or demo_of(scenario).seconds
+    if context.info_name == "demo":
+        from npml_ros.nodes import supervisor
+        from npml_ros.nodes.graph import demo_graph
+
+        graph = demo_graph(scenario, duration=seconds, out=str(out), rviz=rviz)
+        raise typer.Exit(supervisor.run(graph))
+    if rviz:
+        raise InputError("rviz needs ROS: use `npml demo --rviz`, or --gui for a PyBullet window.")
+    _simulate(scenario, seconds, out)
 
 
-@app.command(rich_help_panel="Simulated arms")
-def simulate(
-    which: Which = Demo.TRACKING,
-    robot: Robot = "wam",
-    duration: Duration = None,
-    out: Out = _RESULTS,
-    seed: Seed = 0,
-    gui: Gui = False,
-    method: Method = None,
-    policy: SavedPolicy = None,
-    sibling: Sibling = None,
-    lap: Lap = None,
-    energy: Energy = "model",
-) -> None:
-    """Run the same in lock-step: no ROS, repeatable, faster than real time."""
+def _simulate(scenario: "Scenario", seconds: float, out: Path) -> None:
     from npml_ros.control.tracker import State
     from npml_ros.demos import demo_of
     from npml_ros.files import prepare_folder
     from npml_ros.reports.console import LiveLine
     from npml_ros.sim.window import Window
 
-    scenario, seconds = _prepared(
-        which,
-        duration,
-        robot=robot,
-        seed=seed,
-        gui=gui,
-        method=method,
-        policy=policy,
-        sibling=sibling,
-        lap_seconds=lap,
-        energy=energy.lower(),
-    )
     chosen, line = demo_of(scenario), LiveLine()
     chosen.arm_settings(model_file=str(out / "model.npz"))  # refuses to replace a sibling
     with chosen.lockstep() as loop:
         folder, tracker = prepare_folder(out), loop.tracker
-        window, began = Window(loop.world) if gui else None, time.monotonic()
+        window, began = Window(loop.world) if scenario.gui else None, time.monotonic()
         line.show(0.0, tracker.state, math.nan, "the first run compiles for about a minute")
 
         def show() -> None:
