@@ -56,10 +56,14 @@ class PathRun:
         travel, last = np.ptp(q, axis=0), motions[-1]
         approach = sum(motion.seconds for motion in motions[:-1])
         doubt = self.model.deviation(q[:: max(len(q) // 500, 1)]).max()
-        return (
-            f"The path can be run: about {last.seconds:.1f} s, "
+        timing = (
+            f"about {last.seconds:.1f} s, "
             f"{last.joints.duration / last.seconds:.0%} of the pace asked for"
-            f"{f', after {approach:.1f} s to reach its start' if approach else ''}.\n"
+            f"{f', after {approach:.1f} s to reach its start' if approach else ''}"
+        )
+        timing = "as fast as the swing turns out to allow" if self.model.swing else timing
+        return (
+            f"The path can be run: {timing}.\n"
             f"{settings.joints[travel.argmax()]} moves most, by {travel.max():.2f}. "
             f"The model is unsure by up to {1e3 * doubt:.2f} mm.\n"
             "This was a dry run: nothing was sent."

@@ -24,7 +24,7 @@ _LONGEST_STEP = 0.1
 _BLEND_SECONDS = 0.3
 _NO_JACOBIAN = np.empty((0, 0))
 _CORRECTION_SPEED = 0.05
-_STILL, _MOST_SETTLING = 3e-4, 8.0
+_STILL, _REACHED, _MOST_SETTLING = 3e-4, 1e-3, 8.0
 _PATIENCE, _SETBACK, _HEADWAY = 10.0, 1.5, 0.005
 """A path is given up once it has been hindered for this long, each new hindrance counting for this
 long, without making this much pace. One that repeats must make that much more than before."""
@@ -61,6 +61,7 @@ class Leading:
         self._clock, self._block = 0.0, History(3 * _GAINS.stop, keep=_BLOCK + _OVERLAP)
         self._blend = model.predict(drive.guard.position - drive.lags.offset) - self._fill_block()
         self._best, self._stalled, self._settling, self._giving_up = 0.0, 0.0, 0.0, ""
+        self._short = 0.0
 
     def steer(self, now: float, travelled: float, speed_left: float) -> None:
         """See `Activity`. The course keeps real time through a late step, as the tool does."""
@@ -77,7 +78,7 @@ class Leading:
         drive.reference[:3] = rows[0, _TOOL]
         references.append(now, rows[0, : _GAINS.start].ravel())
         goal, onward = rows[:, _REST] + self._trim(rows[:, _RATES])
-        steering.pursue(
+        self._short = steering.pursue(
             *(self._model.packed, *drive.arrays, drive.lead, dt, goal),
             *((onward - goal) / dt, dt / 2, _CORRECTION_SPEED, self._scratch),
         )
@@ -104,9 +105,8 @@ class Leading:
         self._damper.frequency = self._swing.frequency(pulls[_BLOCK // 2])
         gains = self._damper.gains(self._swing.softness(pulls[1:-1])).reshape(-1, 9)
         self._block.clear()
-        for k, row in enumerate(
-            np.hstack((rest[1:-1], self._path[3:-3], velocity, acceleration, gains))
-        ):
+        rows = np.hstack((rest[1:-1], self._path[3:-3], velocity, acceleration, gains))
+        for k, row in enumerate(rows):
             self._block.append(k * INTERVAL, row)
         return np.asarray(rest[1])
 
@@ -140,4 +140,5 @@ class Leading:
         self._settling = self._settling + seconds if resting else 0.0
         still = self._settling > 1.0 and self._damper.amplitude < _STILL
         if still or self._settling > _MOST_SETTLING:
-            self.finished, self.failure = True, self._giving_up
+            short = f"the arm stopped {1e3 * self._short:.0f} mm short, at a limit or a singularity"
+            self.finished, self.failure = True, self._giving_up or short * (self._short > _REACHED)

@@ -116,7 +116,9 @@ class SwingLearner(Learner):
         joints = Moments.paired(self.pairing, rows, 0.0).samples
         if not joints or np.abs(joints.velocity).max() < _MOVING:
             return
-        self._waiting = rows = (self._waiting + rows)[-_MOST_ROWS:]
+        rows = self._waiting + rows
+        ages = self._newest - rows.stamps  # negative if the clock was set back
+        self._waiting = rows = rows[(ages >= 0) & (ages < _MOST_ROWS * ROW_SECONDS)]
         if len(rows) < _FEWEST_ROWS or 0 <= self._newest - self._tried < 1.0:
             return
         if not is_exciting(Moments.paired(self.pairing, rows, 0.0).samples):
