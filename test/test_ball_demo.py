@@ -10,19 +10,19 @@ from npml_ros import ArmModel
 from npml_ros.sim.robots import URDF_FOLDER, circling_pose, load_robot
 
 
-def test_a_lap_at_the_strings_resonance_is_learned_within_the_limits(tmp_path):
-    result = npml("simulate", "ball", "--lap", "0.9", "--duration", "48", "--out", str(tmp_path))
+def test_the_fast_ball_is_learned_well_within_the_limits(tmp_path):
+    result = npml("simulate", "ball", "--lap", "0.62", "--duration", "58", "--out", str(tmp_path))
     assert (result.returncode, result.stderr) == (0, "")
     metrics = json.loads((tmp_path / "metrics.json").read_text())
-    assert metrics["rms_error_mm"] < 10 and metrics["pace"] == pytest.approx(1, abs=0.002)
-    assert max(metrics["speed_share"], metrics["acceleration_share"]) < 1
+    assert metrics["rms_error_mm"] < 3 and metrics["pace"] == pytest.approx(1, abs=0.002)
+    assert max(metrics["speed_share"], metrics["acceleration_share"]) < 0.75
     assert f"{metrics['rms_error_mm']:.2f} mm" in (tmp_path / "report.html").read_text()
-    assert ArmModel.load(tmp_path / "model.npz").swing.reach > 0.14
+    assert ArmModel.load(tmp_path / "model.npz").swing.reach > 0.2
 
-    # The sensor's own log must show the circle too: 20 cm from its centre, 0.9 s a lap.
-    seen = np.loadtxt(tmp_path / "samples.csv", delimiter=",", skiprows=1)[-3 * 180 :, -3:]
+    # The sensor's own log must show the circle too: 20 cm from its centre, 0.62 s a lap.
+    seen = np.loadtxt(tmp_path / "samples.csv", delimiter=",", skiprows=1)[-5 * 124 :, -3:]
     assert np.median(np.linalg.norm(seen - seen.mean(axis=0), axis=1)) == pytest.approx(0.2, 0.01)
-    assert np.median(np.linalg.norm(seen[180:] - seen[:-180], axis=1)) < 0.005
+    assert np.median(np.linalg.norm(seen[124:] - seen[:-124], axis=1)) < 0.005
 
 
 def test_a_run_that_ends_early_is_not_scored(tmp_path):

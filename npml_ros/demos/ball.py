@@ -25,7 +25,7 @@ class BallDemo(Demo):
     def seconds(self) -> float:
         """See `Demo`. A quicker lap takes longer to spin up."""
         lap = self.scenario.lap_seconds
-        return float(math.ceil(49 + 14 / lap + 9 / lap**2))
+        return float(math.ceil(49 + 13 / lap + 4 / lap**2))
 
     def arm_settings(self, **overrides: Any) -> ArmSettings:
         """See `Demo`."""

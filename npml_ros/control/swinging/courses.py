@@ -17,7 +17,7 @@ from npml_ros.control.motion import Motion
 
 INTERVAL = 0.005
 """s between the samples of a course."""
-_SPEEDING_UP, _BRISK = 0.1, 1.0
+_SPEEDING_UP, _BRISK = 0.1, 2.0
 """m/s², halved at this many m/s: the learner must keep up with the pulls that speed brings."""
 _SLOWING_DOWN = 0.25
 _QUICKEST_RAMP = 1.0

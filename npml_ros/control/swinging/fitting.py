@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial.distance import cdist
+from scipy.spatial.transform import Rotation
 
 from npml_ros.arrays import Array, Indices, Mask
 from npml_ros.control.pairing import Pairing, Sightings
@@ -22,6 +23,7 @@ _DAMPING_STD, _LATENCY_STD = 1.0, 0.02
 _TRUSTED_SHARE = 0.03
 """Of a deflection: how well it is taken to be known when the geometry is fitted."""
 _INHERITED = 0.01
+_WIDE, _DOUBTED_SHARE = 0.06, 0.6
 _LATENCIES = np.arange(-0.2, 0.41, 0.02)
 _JOINT_SCALE, _SPEED_SCALE, _PULL_SCALE = 0.1, 0.3, 0.5
 
@@ -141,8 +143,28 @@ def fitted(moments: Moments, model: ArmModel, damping: float) -> Swing:
     """The swing that explains what the model's geometry leaves."""
     pulls, deflection = moments.pulls(model, damping)
     projection = _projection(pulls, np.ones(len(pulls)), model.residual.noise)
+    sizes = np.linalg.norm(deflection, axis=1)
     gp = projection.condition(np.vstack((deflection, np.zeros(3))))
-    return Swing(gp, damping, float(np.linalg.norm(deflection, axis=1).max()))
+    swing = Swing(gp, damping, float(sizes.max()))
+    if (wide := sizes > _WIDE).any():
+        doubted = _DOUBTED_SHARE * np.minimum(sizes[wide, None] / _WIDE - 1, 1.0)
+        deflection[wide] -= doubted * _lopsidedness(swing, pulls[wide])
+        swing = replace(swing, gp=projection.condition(np.vstack((deflection, np.zeros(3)))))
+    return swing
+
+
+def _lopsidedness(swing: Swing, pulls: Array) -> Array:
+    """(n, 3): how a tool whose small swings are alike all round departs from that in wide ones.
+
+    It is not to be believed in full. A lopsided command shakes a wide swing faster than the
+    sensor's filter shows, so the data seem to confirm it, and it grows from one fit to the next.
+    """
+    axes, (first, second, third), _ = np.linalg.svd(swing.softness(np.zeros((1, 3)))[0])
+    if second < 0.8 * first or third > 0.3 * first:
+        return np.zeros_like(pulls)
+    turns = Rotation.from_rotvec(np.outer(np.arange(5) * 2 * np.pi / 5, axes[:, 2])).as_matrix()
+    seen = np.array([swing.deflection(pulls @ turn) @ turn.T for turn in turns])
+    return np.asarray(seen[0] - seen.mean(axis=0))
 
 
 def fitted_jointly(moments: Moments, model: ArmModel, swing: Swing, terms: Terms) -> Swing:
