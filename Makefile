@@ -4,9 +4,12 @@ ifdef ROS_DISTRO
 VENV ?= .venv-ros
 VENV_OPTIONS = --system-site-packages
 PACKAGE = --editable . "numpy<2"
+# Not `networks`, whose pgmpy asks for NumPy 2.
+TOOLS = ".[hashing,rl,test]" "numpy<2"
 else
 VENV ?= .venv
 PACKAGE = --editable ".[ros-wheels]"
+TOOLS = ".[all,test]"
 endif
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet
@@ -25,7 +28,7 @@ $(VENV)/.installed: setup.py
 	touch $@
 
 $(VENV)/.tools: $(VENV)/.installed
-	$(INSTALL) --editable ".[all,test]" $(if $(ROS_DISTRO),"numpy<2")
+	$(INSTALL) --editable $(TOOLS)
 	touch $@
 
 demo: install

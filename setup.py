@@ -74,7 +74,7 @@ setup(
         "scipy>=1.11",
         "numba>=0.59",
         "scikit-learn>=1.6",
-        "pybullet>=3.2.6",
+        "pybullet>=3.2.5",
         "typer>=0.15",
         "rich",
         "matplotlib>=3.6",

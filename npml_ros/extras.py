@@ -6,6 +6,10 @@ from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
+_PGMPY_NEEDS = "huggingface_hub", "networkx", "statsmodels", "tqdm", "opt_einsum", "scikit-base"
+_PGMPY = "pgmpy==1.1.2"
+"""It asks for NumPy 2, but all that we use of it works on NumPy 1."""
+
 
 def how_to_install(extra: str) -> str:
     """A sentence that ends in a command.
@@ -16,10 +20,17 @@ def how_to_install(extra: str) -> str:
     with suppress(metadata.PackageNotFoundError):
         marked = (line.partition(";") for line in metadata.requires("npml_ros") or ())
         if wanted := [name.strip() for name, _, marker in marked if f'"{extra}"' in marker]:
-            if metadata.version("numpy").startswith("1."):
-                wanted.append("numpy<2")  # what is built against NumPy 1, as ROS is, needs it kept
-            return f"Run {in_folder} or, from anywhere: {shlex.join([*_installer(), *wanted])}"
+            return f"Run {in_folder} or, from anywhere: {_command(extra, wanted)}"
     return f"Run {in_folder}."
+
+
+def _command(extra: str, wanted: list[str]) -> str:
+    steps = [wanted]
+    if metadata.version("numpy").startswith("1."):  # ROS is built against it, so it must stay
+        steps = [[*wanted, "numpy<2"]]
+        if extra == "networks":
+            steps = [[*_PGMPY_NEEDS, "numpy<2"], ["--no-deps", _PGMPY]]
+    return " && ".join(shlex.join([*_installer(), *step]) for step in steps)
 
 
 def _installer() -> list[str]:

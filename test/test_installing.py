@@ -50,3 +50,11 @@ def test_an_extra_goes_beside_the_other_libraries(tmp_path, monkeypatch, numpy, 
     wanted = [word.format(python=home / "bin" / "python") for word in command.split()]
     assert shlex.split(how_to_install("rl").rpartition(": ")[2]) == wanted
     assert how_to_install("other") == 'Run pip install ".[other]" in the npml_ros folder.'
+
+
+def test_pgmpy_is_kept_from_replacing_numpy_1(monkeypatch):
+    monkeypatch.setattr(metadata, "requires", lambda _: ['pgmpy>=1.1.2; extra == "networks"'])
+    monkeypatch.setattr(metadata, "version", lambda _: "1.26.4")
+    first, second = map(shlex.split, how_to_install("networks").rpartition(": ")[2].split(" && "))
+    assert first[-1] == "numpy<2" and not any("pgmpy" in word for word in first)
+    assert second[-2:] == ["--no-deps", "pgmpy==1.1.2"]
