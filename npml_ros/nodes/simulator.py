@@ -58,6 +58,9 @@ class SimulatorNode(NpmlNode):
         self.create_subscription(DiagnosticStatus, "status", self._on_status, 1)
         # These compile now, and not once the arm is moving.
         world.step(self.now())
+        world.controller.receive(
+            self.now(), world.robot.names, np.zeros(1), world.robot.start[None]
+        )
         world.sensor.quaternion()
         self._recorder.recent_error()
         self.create_timer(1 / RATE, self._tick)
