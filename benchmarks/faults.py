@@ -67,9 +67,8 @@ class Arm(Trials):
 def repeat(action, seconds):
     began, count = time.monotonic(), 0
     while not count or time.monotonic() < began + seconds:
-        for _ in range(50 if seconds else 1):
-            action()
-            count += 1
+        action()
+        count += 1
         time.sleep(max(began + count / FLOOD_RATE - time.monotonic(), 0))
     print(f"Sent {count}.", file=sys.stderr)
 

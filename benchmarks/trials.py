@@ -31,8 +31,7 @@ def chosen(*everything):
 def config():
     """With each SETTING=VALUE of the command line."""
     given = (word.replace("=", ": ", 1) for word in sys.argv[1:] if "=" in word)
-    brief = CONFIG.replace("explore_seconds: 10.0", "explore_seconds: 5.0")
-    return brief + "    wrapped_joints: [pan]\n" + "".join(f"    {line}\n" for line in given)
+    return CONFIG + "    wrapped_joints: [pan]\n" + "".join(f"    {line}\n" for line in given)
 
 
 class Trials:

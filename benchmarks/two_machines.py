@@ -25,13 +25,19 @@ AHEAD = (
     f"LD_PRELOAD={next(Path('/usr/lib').glob('*/faketime/libfaketime.so.1'))}",
     *("FAKETIME=+3600", "FAKETIME_DONT_FAKE_MONOTONIC=1", "FAKETIME_FORCE_MONOTONIC_FIX=0"),
 )
-NPML_AHEAD = """
+RUN_AHEAD = """
 import select, time
 time.sleep = lambda seconds: select.select([], [], [], seconds)  # libfaketime 0.9.10 breaks it
-from npml_ros.cli import main
+from {} import main
 main()
 """
 USUAL = 0.01, 0.005, 0.01
+
+
+def ahead(link, module, **environment):
+    """What runs a module's `main` on the other machine."""
+    settings = [f"{name}={value}" for name, value in environment.items()]
+    return *link.far, "env", *AHEAD, *settings, sys.executable, "-c", RUN_AHEAD.format(module)
 
 
 class Machines(Trials):
@@ -46,7 +52,7 @@ class Machines(Trials):
         print("Latency found, ms:", self.watcher.values["latency_ms"], file=sys.stderr)
 
     def start(self, side):
-        far = *self.link.far, "env", *AHEAD, sys.executable, "-c", NPML_AHEAD
+        far = ahead(self.link, "npml_ros.cli")
         command = [
             *MORTAL,
             *(far if side == "learning" else NPML),
