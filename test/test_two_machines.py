@@ -98,6 +98,15 @@ def test_a_demo_binds_only_loopback_and_no_shared_memory_whatever_the_user_has_s
         assert not [path for path in maps if path.startswith("/dev/shm/fastrtps")]
 
 
+def test_nodes_and_commands_start_where_no_log_can_be_written(tmp_path):
+    (tmp_path / "file").touch()
+    environment = os.environ | {"ROS_LOG_DIR": str(tmp_path / "file" / "log")}
+    command = "from npml_ros.nodes.console import console\nwith console(): pass"
+    for program in NODE, command:
+        words = [sys.executable, "-c", program, "--ros-args", "-r", "__ns:=/npml_demo"]
+        subprocess.run(words, env=environment, stdin=subprocess.DEVNULL, check=True, timeout=120)
+
+
 @pytest.fixture
 def tracker():
     with ros_peer() as peer:

@@ -13,7 +13,7 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.parameter import parameter_value_to_python
 from rclpy.signals import SignalHandlerOptions
 
-from npml_ros.nodes.runtime import NpmlNode
+from npml_ros.nodes.runtime import NO_LOG_FILE, NpmlNode
 from npml_ros.nodes.transport import udp_only
 
 DISCOVERY_SECONDS = 8.0
@@ -75,7 +75,7 @@ class Console(NpmlNode):
 def console(namespace: str = "/") -> Iterator[Console]:
     """A node that outlives Ctrl-C, so that the command can still stop the arm."""
     with udp_only(rclpy.get_rmw_implementation_identifier()):
-        rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
+        rclpy.init(args=NO_LOG_FILE, signal_handler_options=SignalHandlerOptions.NO)
         node = Console(namespace)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda caught, _: setattr(node, "signalled", caught))

@@ -11,6 +11,7 @@ import rclpy
 from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.clock import Clock, ClockType
 from rclpy.executors import SingleThreadedExecutor
+from rclpy.logging import get_logging_directory
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.signals import SignalHandlerOptions
@@ -18,12 +19,14 @@ from std_msgs.msg import Header
 from threadpoolctl import threadpool_limits
 
 from npml_ros.errors import NpmlError
+from npml_ros.files import prepare_folder
 from npml_ros.nodes.spinner import Spinner
 from npml_ros.nodes.tracker_time import TOPIC, TrackerTime
 from npml_ros.nodes.transport import udp_only
 from npml_ros.settings import Settings
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+NO_LOG_FILE = ["--ros-args", "--disable-external-lib-logs"]
 _BARE = {"use_global_arguments": False, "start_parameter_services": False}
 _BUILT_IN = "use_sim_time", "use_tracker_time", "start_type_description_service", "qos_overrides."
 _ENDING_SIGNALS = signal.SIGINT, signal.SIGTERM
@@ -99,6 +102,15 @@ class NpmlNode(Node):  # type: ignore[misc]
         self.get_logger().info("Found the tracker.")
 
 
+def _arguments() -> list[str]:
+    """ROS will not start without its log folder, and the console gets every line anyway."""
+    try:
+        prepare_folder(get_logging_directory())
+    except (NpmlError, RuntimeError):  # the second is for a user with no home
+        return [*sys.argv, *NO_LOG_FILE]
+    return sys.argv
+
+
 def run_node(make: Callable[[], NpmlNode], *, fast: bool = False) -> None:
     """A node's `main`. Once the node is up, a signal makes it wind down and exit cleanly.
 
@@ -109,7 +121,7 @@ def run_node(make: Callable[[], NpmlNode], *, fast: bool = False) -> None:
     try:
         with udp_only(rclpy.get_rmw_implementation_identifier()):
             # rclpy's own handlers shut down at once, when we may still have an arm to brake.
-            rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+            rclpy.init(args=_arguments(), signal_handler_options=SignalHandlerOptions.NO)
             first = Node("_joining", enable_rosout=False, **_BARE)  # settles the transport
         threadpool_limits(1)
         node = make()
