@@ -125,7 +125,7 @@ def finish_ball(
     )
     page.paragraph(
         f"{verdict} Errors are of the true ball against the reference at the same instant, over at "
-        f"most the last {SCORED_SECONDS:.0f} s, and only at the nominal pace."
+        f"most the last {SCORED_SECONDS:.0f} s, and without the spin-up."
     )
     describe_world(page, scenario, "lap_seconds", "string_length", "swing_damping")
     page.write(out / "report.html")

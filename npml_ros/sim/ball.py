@@ -18,7 +18,7 @@ from npml_ros.sim.sensor import FRAME
 from npml_ros.sim.world import RATE, World
 
 RADIUS = 0.2
-_PACE_SECONDS, _PACE_TOLERANCE = 0.5, 0.005
+_PACE_SECONDS, _PACE_TOLERANCE, _STRIDE = 0.5, 0.005, 10
 
 
 class BallWorld(World):
@@ -71,8 +71,8 @@ class BallRun(Run):
     @cached_property
     def paces(self) -> Array:
         """(n,): how fast the reference has lately gone round, as a share of what was asked."""
-        x, y, z = self.level(self.reference).T
-        on_circle = np.hypot(np.hypot(x, y) - RADIUS, z) < 1e-3
+        x, y, _ = self.level(self.reference).T
+        on_circle = np.hypot(x, y) > RADIUS / 2
         paces, back = np.full(len(x), math.nan), round(_PACE_SECONDS * RATE)
         angles = np.unwrap(np.where(on_circle, np.arctan2(y, x), 0.0))
         rates = (angles[back:] - angles[:-back]) / (self.times[back:] - self.times[:-back])
@@ -82,19 +82,18 @@ class BallRun(Run):
 
     @cached_property
     def at_pace(self) -> Mask:
-        """(n,): from when the path reached its nominal pace. A later slowing starts it afresh."""
+        """(n,): from when the path first reached its nominal pace, if the run also ended at it."""
         # A median, since over ROS a late control step puts a kink in the reference's timing.
         window = round(2 * _PACE_SECONDS * RATE)
         padded = np.pad(np.nan_to_num(self.paces), (window - 1, 0))
-        recent = np.lib.stride_tricks.sliding_window_view(padded, window)[::10]
-        slow = np.flatnonzero(np.abs(np.median(recent, axis=1) - 1) > _PACE_TOLERANCE)
-        return np.asarray(np.arange(len(self.times)) >= 10 * (slow[-1] + 1)) & np.isfinite(
-            self.errors
-        )
+        recent = np.lib.stride_tricks.sliding_window_view(padded, window)[::_STRIDE]
+        full = np.abs(np.median(recent, axis=1) - 1) < _PACE_TOLERANCE
+        first = _STRIDE * int(full.argmax()) if full[-1] else len(self.times)
+        return np.asarray((np.arange(len(self.times)) >= first) & np.isfinite(self.errors))
 
     @cached_property
     def scored(self) -> Mask:
-        """(n,): the last seconds, as far as they were run at the nominal pace."""
+        """(n,): the last seconds, without any of the spin-up."""
         return self.at_pace & (self.times > self.times[-1] - SCORED_SECONDS)
 
     def metrics(self) -> dict[str, float | None]:
