@@ -97,8 +97,9 @@ def test_a_damaged_energy_is_a_damaged_file():
 def test_the_demo_rehearses_learns_at_rest_and_forgets_when_the_marker_moves():
     scenario = Scenario(seed=2, lap_seconds=2.5, path_width=0.1, bump_at=18.5)
     with Lockstep(scenario, demo_settings(ROBOT, energy="fwgp")) as loop:
+        loop.learner.keeper.energy = early = taught("fwgp").energy  # as if from an early pause
         loop.run(12)
-        assert loop.tracker.model.energy is None
+        assert loop.tracker.model.energy is early and not loop.tracker.activity.motion.aim
         loop.run(18.4)
         assert loop.tracker.activity.motion.aim and loop.recorder.recent_error() < 1e-3
         assert loop.learner.model_to_save().energy.points <= 31

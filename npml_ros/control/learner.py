@@ -104,7 +104,9 @@ class Learner:
         elif not 0 <= now - self._published < self._publishing_period():
             self._learn(self.model, *self._fit)
         if self.keeper and self.model:
-            if self.keeper.learn_if_due(now, self.pairing.joints.q, self.model_to_save):
+            # A new model goes out first, since an exploration ends only when it arrives.
+            recall = self.model_to_save if self.model is before else lambda: None
+            if self.keeper.learn_if_due(now, self.pairing.joints.q, recall):
                 self.work = Work.ENERGY
             if self.model.energy is not self.keeper.energy:
                 self.model = replace(self.model, energy=self.keeper.energy)

@@ -37,6 +37,7 @@ class Routine:
         self._tracker, self._explored, self._done = tracker, False, False
         self._motion, self._activity = -1, tracker.activity
         self._rehearsed_at: float | None = None
+        self._old_energy, self._began_blind = b"", False
 
     def step(self, now: float) -> None:
         """Give the next order if it is due."""
@@ -54,8 +55,8 @@ class Routine:
                     tracker.enable(now)
                 except RefusedError:
                     return
-                self._explored = True
-                if tracker.model is None:
+                self._explored, self._began_blind = True, tracker.model is None
+                if self._began_blind:
                     tracker.explore(now)
         elif tracker.state is State.HOLDING:
             try:
@@ -64,6 +65,18 @@ class Routine:
                 tracker.fault(str(refusal))
         elif tracker.state is not State.EXPLORING:
             self._done = tracker.state is not State.TRACKING or self._rehearsed_at is None
+            if tracker.guard.moving:
+                self._old_energy = self._energy()
+
+    def _energy(self) -> bytes:
+        """What tells one energy from the next, since each model brings a copy."""
+        model = self._tracker.model
+        return model.energy.forward.origin.tobytes() if model and model.energy else b""
+
+    def _untaught(self) -> bool:
+        """One that was learned in a pause of the exploration does not count."""
+        unrehearsed = self._began_blind and self._rehearsed_at is None
+        return unrehearsed or self._energy() in (b"", self._old_energy)
 
     def _follow(self, now: float, path: ToolPath) -> bool:
         """Start the path, unless an energy has first to be taught the space about it."""
@@ -71,7 +84,7 @@ class Routine:
         if tracker.reason:
             raise RefusedError(tracker.reason)
         planner, settings = tracker.planner(), tracker.settings
-        if settings.energy != "model" and not (planner.model and planner.model.energy):
+        if settings.energy != "model" and self._untaught():
             if self._rehearsed_at is None:
                 by_model = replace(planner, settings=replace(settings, energy="model"))
                 tracker.follow(by_model.tool_path(rehearsal(path)))

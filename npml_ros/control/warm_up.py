@@ -15,6 +15,8 @@ from npml_ros.gp import Kernel, OnlineGP, Projection
 from npml_ros.kinematics.chain import Chain
 from npml_ros.kinematics.chain_fit import Terms
 from npml_ros.kinematics.chain_search import search_chains
+from npml_ros.kinematics.energies.base import FEWEST_ROWS
+from npml_ros.kinematics.energies.storage import energy_of
 from npml_ros.kinematics.model import ArmModel
 from npml_ros.kinematics.quaternions import quaternion_from
 from npml_ros.kinematics.residual import prior_kernel
@@ -83,3 +85,11 @@ def warm_up_learner() -> None:
     memory = Memory()
     memory.add(samples)
     memory.recall(model)
+
+
+def warm_up_energy(name: str) -> None:
+    """Likewise for the setting `energy`, whose libraries are slow to import too."""
+    if name != "model":
+        model, q = toy_model(), np.random.default_rng(0).uniform(-0.1, 0.1, (FEWEST_ROWS, 3))
+        energy = energy_of(replace(model, evidence=Samples.visited(q, model.predict(q))), name)
+        energy.solve(np.ones(3), q[0])

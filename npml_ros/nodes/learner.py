@@ -14,7 +14,7 @@ from npml_ros.control.model_store import ModelStore
 from npml_ros.control.settings import ArmSettings
 from npml_ros.control.status import learner_status
 from npml_ros.control.swinging.learner import learner_for
-from npml_ros.control.warm_up import warm_up_learner
+from npml_ros.control.warm_up import warm_up_energy, warm_up_learner
 from npml_ros.errors import NpmlError
 from npml_ros.nodes import messages
 from npml_ros.nodes.aligned_cloud import samples_of
@@ -35,6 +35,7 @@ class LearnerNode(NpmlNode):
         self._store = ModelStore(settings)
         self.learner = learner = learner_for(settings, self._store.load())
         warm_up_learner()
+        warm_up_energy(settings.energy)
         self._models = self.create_publisher(UInt8MultiArray, "model", LATCHED)
         self._status = self.create_publisher(DiagnosticStatus, "learner_status", 10)
         # Deep queues keep what arrives during a fit.

@@ -17,7 +17,7 @@ from npml_ros.control.settings import ArmSettings
 from npml_ros.control.status import tracker_status
 from npml_ros.control.swinging.tracker import tracker_for
 from npml_ros.control.tracker import State
-from npml_ros.control.warm_up import warm_up_tracker
+from npml_ros.control.warm_up import warm_up_energy, warm_up_tracker
 from npml_ros.kinematics.quaternions import quaternion_from
 from npml_ros.nodes import messages
 from npml_ros.nodes.description import Description
@@ -39,6 +39,7 @@ class TrackerNode(NpmlNode):
         self._status = self.create_publisher(DiagnosticStatus, "status", 10)
         self._publish_status(State.STARTING, {"reason": "compiling"})
         warm_up_tracker(swinging=settings.swinging_tool)
+        warm_up_energy(settings.energy)
         self._description = description = Description(self, settings)
         while settings.description_topic and not (settings.lower_limits or description.urdf):
             reason = f"waiting for joint limits on {settings.description_topic}, or set them"
