@@ -1,5 +1,6 @@
 """Writing files so that an interruption never leaves half of one."""
 
+import glob
 import os
 import tempfile
 from itertools import count
@@ -36,6 +37,13 @@ def keep_numbered_copy(file: Path) -> None:
 def same_file(one: str | os.PathLike[str], other: str | os.PathLike[str]) -> bool:
     """Whether writing to one path would replace the file at the other."""
     return os.path.realpath(os.path.expanduser(one)) == os.path.realpath(os.path.expanduser(other))
+
+
+def discard_drafts(path: Path) -> None:
+    """Remove what `write_atomically` left beside `path` in a process that was killed."""
+    target = path.expanduser().resolve()
+    for draft in target.parent.glob(f".{glob.escape(target.name)}.????????.part"):
+        draft.unlink(missing_ok=True)
 
 
 def prepare_folder(path: str | os.PathLike[str]) -> Path:

@@ -39,9 +39,11 @@ def interrupt_the_third_episode(patch):
 def test_an_interrupted_run_spares_the_old_policy_and_carries_on(tmp_path, monkeypatch):
     train("--steps", "200", out="whole.npz")
     train("--steps", "40")
+    (tmp_path / ".p.npz.0123abcd.part").touch()
     with monkeypatch.context() as patch:
         interrupt_the_third_episode(patch)
         assert train("--steps", "200").exit_code == 130
+    assert not list(tmp_path.glob(".*.part"))
     assert (len(curve()), len(curve("p.checkpoint.npz"))) == (1, 2)
     with pytest.raises(InputError, match="belongs to another run"):
         train("--steps", "200", "--seed", "1")

@@ -105,7 +105,7 @@ def train(
 ) -> None:
     """Learn a policy. After Ctrl-C, the same command carries on where it stopped."""
     from npml_ros.cli.training_job import Job, run_jobs
-    from npml_ros.files import prepare_folder
+    from npml_ros.files import discard_drafts, prepare_folder
     from npml_ros.reports.learning import final_return, learning_page
     from npml_ros.reports.transfer_learning import Comparison
 
@@ -133,6 +133,9 @@ def train(
     try:
         policies = run_jobs(runs, totals, resume, jobs)
     except KeyboardInterrupt:
+        for run in runs:
+            discard_drafts(run.out)
+            discard_drafts(run.checkpoint)
         kept = [shlex.quote(str(run.checkpoint)) for run in runs if run.checkpoint.exists()]
         saved = f"Saved {', '.join(kept)}. The same command carries on." if kept else ""
         print(f"Interrupted. {saved}")
