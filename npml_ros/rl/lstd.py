@@ -221,7 +221,8 @@ class KernelLSTD:
         merits, spaced = np.zeros(len(novelties)), novelties > rule.spacing
         if spaced.any():
             scores = rule.scores(similarities[spaced], gram, values[spaced], own)
-            merits[spaced] = scores - rule.threshold
+            # Among equally rough candidates, the one that is least like the dictionary adds most.
+            merits[spaced] = (scores - rule.threshold) * novelties[spaced]
         return merits
 
     def _choose(self, table: Array) -> None:

@@ -70,7 +70,7 @@ class Laplacian:
     neighbours: int = 3
     threshold: float = 0.1
     spacing: float = 1e-3
-    start: float = 0.5
+    start: float = 0.9
 
     def __post_init__(self) -> None:
         if self.graph not in GRAPHS:
