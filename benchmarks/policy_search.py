@@ -1,6 +1,7 @@
 """Steps until a method closes 90% of the gap from a random policy to the best one found.
 
     python benchmarks/policy_search.py run gp-gradient --out curves.jsonl
+    python benchmarks/policy_search.py best gp-gradient --seeds 1 --cap 12000 --out curves.jsonl
     python benchmarks/policy_search.py tune reinforce --out tuning.jsonl
     python benchmarks/policy_search.py table --out curves.jsonl
 
@@ -12,11 +13,12 @@ import argparse
 import itertools
 import json
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import sb3_baselines
-from common import print_table
+from common import microseconds, print_table
 
 import npml_ros.sim.envs  # noqa: F401
 from npml_ros.rl import Training, make_environment, mean_return
@@ -36,13 +38,21 @@ GRIDS = {
         "centres": (0, 60),
     },
     "ppo": {
-        "n_steps": (256, 1024),
-        "learning_rate": (3e-4, 1e-3),
+        "n_steps": (128, 512),
+        "learning_rate": (1e-3, 3e-3),
         "gamma": (0.9,),
         "normalize": (True,),
     },
 }
-TUNED = {}
+TUNED = {
+    ("ppo", LOAD): {"n_steps": 128, "learning_rate": 1e-3, "gamma": 0.9, "normalize": True},
+    ("reinforce", PENDULUM): {"batch": 400, "step": 0.3, "noise": 1.0},
+    ("ppo", REACH): {"n_steps": 128, "learning_rate": 1e-3, "gamma": 0.9, "normalize": True},
+    ("sac", REACH): {"learning_rate": 1e-3, "gamma": 0.9},
+    ("sac", LOAD): {"learning_rate": 1e-3, "gamma": 0.9},
+    ("reinforce", REACH): {"batch": 200, "step": 0.15, "noise": 0.6, "centres": 0},
+    ("reinforce", LOAD): {"batch": 200, "step": 0.15, "noise": 0.6, "centres": 60},
+}
 
 
 def our_curve(method, task, seed, *, cap, stop_at, settings):
@@ -87,7 +97,8 @@ def table(lines):
             continue
         random, best = random_return(task), max(r for line in runs for _, r in line["curve"])
         threshold, groups = random + 0.9 * (best - random), {}
-        for line in runs:
+        # Where there are final runs, the longer `best` runs only help to set the threshold.
+        for line in [line for line in runs if line["run"]["seed"] < FIRST_TUNING_SEED] or runs:
             name = line["run"]["method"], json.dumps(line["run"]["settings"])
             groups.setdefault(name, []).append(line)
         rows = []
@@ -105,16 +116,30 @@ def table(lines):
         print_table(title, (*header, "last return", "CPU s"), rows)
 
 
+def speed():
+    rows = []
+    for task in (LOAD, REACH):
+        training = Training(make_environment(task))
+        policy, observation = training.run(600), training.env.reset(seed=0)[0]
+        # Actors differ, since some explore without guidance.
+        actors = policy.act, *(training.actor() for _ in range(4))
+        plain, *exploring = (microseconds(partial(act, observation), 0.01) for act in actors)
+        rows.append((task, len(policy.extras["critic_basis"]), plain, max(exploring)))
+    print_table("One action, in µs", ("task", "critic's points", "policy", "exploring"), rows)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("action", choices=["run", "best", "tune", "table"])
+    parser.add_argument("action", choices=["run", "best", "tune", "table", "speed"])
     parser.add_argument("method", nargs="?", choices=CAPS, default="gp-gradient")
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=TASKS)
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--cap", type=int, help="most steps")
     parser.add_argument("--settings", type=json.loads, help="JSON, in place of the tuned ones")
-    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--out", type=Path, default=Path("curves.jsonl"))
     options = parser.parse_args()
+    if options.action == "speed":
+        return speed()
     if options.action == "table":
         return table(read(options.out))
     method, cap = options.method, options.cap or CAPS[options.method]

@@ -24,7 +24,7 @@ SEEDS, TUNING_SEEDS = range(10), (100, 101)
 def room_step(states, rng):
     """A unit room, with a wall at x = 0.5 ± 0.02 up to y = 0.7. The goal is right of its foot."""
     x, y = states.T
-    aim = np.where(x[:, None] > 0.55, (0.65, 0.1), (0.65, 0.85))
+    aim = np.where(((x > 0.55) | (y < 0.7))[:, None], (0.65, 0.1), (0.65, 0.85))
     aim[(x < 0.5) & (y < 0.75)] = 0.4, 0.85
     heading = (aim - states) / np.linalg.norm(aim - states, axis=1, keepdims=True)
     moved = (states + 0.03 * heading + rng.normal(0, 0.02, states.shape)).clip(0, 1)
@@ -140,17 +140,39 @@ def wall():
     print_table("RMS value error within 0.1 of the wall", header, rows)
 
 
+def ald_in_order(kernel, states, size):
+    """ALD as published, taking states as they come, with the threshold that gives `size`."""
+    low, high, best = -20.0, 0.0, None
+    for _ in range(9):
+        threshold, novelties, chosen = np.exp((low + high) / 2), np.ones(len(states)), []
+        rows = np.empty((size, len(states)))
+        while len(chosen) < size and (novelties > threshold).any():
+            m, at = len(chosen), int(np.argmax(novelties > threshold))
+            rows[m] = kernel(states[[at]], states)[0] - rows[:m, at] @ rows[:m]
+            rows[m] /= np.sqrt(novelties[at])
+            novelties -= rows[m] ** 2
+            chosen.append(at)
+        if len(chosen) == size:
+            low, best = np.log(threshold), chosen
+        else:
+            high = np.log(threshold)
+    return states[best or chosen]
+
+
 def sparsification():
     rules = {
-        "ALD": ALD(1e-9),
-        **{graph: Laplacian(graph, threshold=0) for graph in ("knn", "sphere")},
+        "ALD, in order": None,
+        "ALD, most novel first": ALD(1e-9),
+        **{graph: Laplacian(graph, threshold=0, spacing=1e-6) for graph in ("knn", "sphere")},
     }
     rows = []
     for task, size, name in itertools.product(TASKS, (40, 100), rules):
 
         def measure(seed, width, task=task, size=size, name=name):
             lstd = KernelLSTD(Kernel(1.0, [width] * 2), TASKS[task][2], rules[name], budget=size)
-            return error(lstd.fit(*walks(task, seed, 200)[1]), task)
+            data = walks(task, seed, 200)[1]
+            given = None if rules[name] else ald_in_order(lstd.kernel, data[0], size)
+            return error(lstd.fit(*data, dictionary=given), task)
 
         grid = [(width * (40 / size) ** 0.5,) for width in (0.09, 0.12, 0.16, 0.21, 0.28)]
         (width,), *errors = tuned_row(measure, grid)

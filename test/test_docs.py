@@ -6,10 +6,14 @@ from dataclasses import fields
 from pathlib import Path
 
 from npml_ros.control.settings import ArmSettings
+from npml_ros.rl.gradient_settings import GradientSettings, ReinforceSettings
 from npml_ros.sim.scenario import SimulatorSettings
 
 ROOT = Path(__file__).parent.parent
-REFERENCE = ROOT / "docs" / "reference.md"
+TABLES = {
+    ROOT / "docs" / "reference.md": (ArmSettings, SimulatorSettings),
+    ROOT / "docs" / "reinforcement-learning.md": (GradientSettings, ReinforceSettings),
+}
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -31,15 +35,17 @@ def table(kind):
     return "\n".join(lines)
 
 
-def with_current_tables(text):
-    for kind in (ArmSettings, SimulatorSettings):
+def with_current_tables(page):
+    text = page.read_text()
+    for kind in TABLES[page]:
         before, marker, rest = text.partition(f"<!-- {kind.__name__} -->\n")
         text = before + marker + table(kind) + "\n" + rest[rest.index("<!-- end -->") :]
     return text
 
 
 def test_the_parameter_tables_are_current():
-    assert REFERENCE.read_text() == with_current_tables(REFERENCE.read_text())
+    for page in TABLES:
+        assert page.read_text() == with_current_tables(page)
 
 
 def test_every_link_leads_somewhere_and_every_page_is_linked():
@@ -59,4 +65,5 @@ def test_every_test_that_the_safety_page_names_exists():
 
 
 if __name__ == "__main__":
-    REFERENCE.write_text(with_current_tables(REFERENCE.read_text()))
+    for page in TABLES:
+        page.write_text(with_current_tables(page))

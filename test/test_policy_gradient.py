@@ -1,6 +1,10 @@
 """The two policy-gradient methods, their critic and their exploration."""
 
 import pickle
+import re
+import runpy
+import sys
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -171,3 +175,10 @@ def test_guidance_follows_its_formula_and_its_score_has_mean_zero(product):
     assert guided_logits(3 * values - 50, few, 2.0, product) == pytest.approx(
         guided_logits(values, few, 2.0, product)
     )
+
+
+def test_the_example_learns_to_reach(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["example", str(tmp_path / "reach.npz")])
+    runpy.run_path(str(Path(__file__).parents[1] / "examples" / "learn_to_reach.py"))
+    idle, _, learned, start, end = map(float, re.findall(r"\d+\.\d+", capsys.readouterr().out))
+    assert learned < 0.5 * idle and end < 0.5 * start

@@ -1,4 +1,4 @@
-"""Policy gradient with an online GP critic (Jakab and Csató 2010), made to reuse its experience.
+"""Policy gradient with an online GP critic (Jakab and Csató 2011), made to reuse its experience.
 
     ∇J = E[∇log π(a|s) Q_GP(s, a)] = E[∇c(s) ∂Q_GP/∂a]
 
