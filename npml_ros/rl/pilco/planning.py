@@ -11,7 +11,7 @@ from npml_ros.rl.pilco.search import Plan, Search
 
 _ARRIVED = 0.3
 """A plan whose last steps cost more than this has not reached the goal."""
-_LINEAR_STRAGGLERS, _STRAGGLERS, _MANY_STRAGGLERS = 0.08, 0.02, 0.5
+_LINEAR_STRAGGLERS, _MANY_STRAGGLERS = 0.08, 0.5
 """Shares of scattered starts that may miss the goal before another policy is tried."""
 _LINEAR_DISCOUNT, _SLACK = 0.9, 1.02
 
@@ -50,7 +50,7 @@ def plan_from_many_starts(
     def attempts() -> Iterator[tuple[Network, float]]:
         yield _linear(present, fresh), _LINEAR_STRAGGLERS
         if present and not present.is_linear:
-            yield present, _STRAGGLERS
+            yield present, -1.0  # Even one that always arrives may have settled on a slow way.
         if len(fresh.centres):
             yield fresh, _MANY_STRAGGLERS
         yield search.scout(fresh), 1.0
@@ -58,7 +58,7 @@ def plan_from_many_starts(
     networks = []
     for first, allowed in attempts():
         networks.append(search.generalise(first, 2 * evaluations))
-        if search.stragglers(networks[-1]) <= allowed:
+        if min(map(search.stragglers, networks)) <= allowed:
             break
     network = min(networks, key=lambda n: search.test(n) * (_LINEAR_DISCOUNT if n.is_linear else 1))
     refined = search.improve(network, max(1, evaluations // 8))
