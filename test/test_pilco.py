@@ -19,6 +19,7 @@ from npml_ros.cli import app
 from npml_ros.errors import InputError
 from npml_ros.rl import Box, Episode, Policy, Training, make_environment, mean_return
 from npml_ros.rl.pilco import method, rollout, task
+from npml_ros.rl.pilco.actor import TrialActor
 from npml_ros.rl.pilco.forms import Network
 from npml_ros.rl.pilco.layout import Layout
 from npml_ros.rl.pilco.networks import from_policy, to_policy
@@ -173,3 +174,11 @@ def test_it_keeps_exploring_within_bounds_while_nothing_moves():
     actor = pickle.loads(pickle.dumps(pilco.actor()))
     actions = np.array([actor([0.0]) for _ in range(100)])
     assert 2 <= actions.min() < 2.2 and 2.8 < actions.max() <= 3
+
+
+def test_a_borrowed_policy_gives_way_to_random_actions_outside_what_it_has_met():
+    box = Box([-9], [9])
+    policy, rng = Policy(box, box, bias=0.5), np.random.default_rng(0)
+    actor = TrialActor(policy, 0.0, 1, rng, known=Box([-1], [1]))
+    actions = [actor([x]).item() for x in (0.0, 1.0, 3.0, *[0.0] * 20)]
+    assert actions[:2] == [4.5, 4.5] and min(actions) < -4

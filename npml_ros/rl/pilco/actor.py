@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from npml_ros.rl.box import Box
 from npml_ros.rl.pilco.task import LONGEST_HOLD
 from npml_ros.rl.policy import Policy
 
 _DRAWS_PER_HOLD = 20
+_MARGIN = 1.25
 
 
 class TrialActor:
@@ -18,16 +20,34 @@ class TrialActor:
         noise: Its reach, as a share of the actions' range.
         hold: Steps for each action. 0, while the model's step is unknown, doubles it again and
             again, which leaves data for whichever step is chosen.
+        known: The observations that the policy has met. Once they are left, the rest of the trial
+            is random: a borrowed policy can run away, and fill the model with useless extremes.
     """
 
-    def __init__(self, policy: Policy, noise: float, hold: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        policy: Policy,
+        noise: float,
+        hold: int,
+        rng: np.random.Generator,
+        known: Box | None = None,
+    ) -> None:
         self._policy, self._noise, self._hold, self._rng = policy, noise, hold, rng
-        self._draws, self._left = 0, 0
+        self._draws, self._left, self._known = 0, 0, known
 
     def __call__(self, observation: ArrayLike) -> NDArray[Any]:
         """The action for this step."""
         if self._left == 0:
-            box = self._policy.actions
+            box, seen = self._policy.actions, np.ravel(observation)
+            if (
+                self._known
+                and (np.abs(seen - self._known.middle) > _MARGIN * self._known.radius + 1e-9).any()
+            ):
+                self._policy, self._noise, self._known = (
+                    Policy(self._policy.observations, box),
+                    1.0,
+                    None,
+                )
             shake = self._noise * box.radius * self._rng.uniform(-1, 1, box.size)
             action = np.clip(self._policy.act(observation).ravel() + shake, box.low, box.high)
             self._action = action.astype(box.dtype).reshape(box.shape)

@@ -115,10 +115,13 @@ class Pilco:
         if self._sources and not (self._episodes or self._borrowed or self._layout):
             self._update()
         self._actors += 1
-        noise = _SOURCE_NOISE if self._borrowed else 1.0
-        if len(self.predicted_costs):
-            noise = 0.0
-        return TrialActor(self._policy, noise, self._hold, self._rng(1, self._actors))
+        rng, planned = self._rng(1, self._actors), len(self.predicted_costs) > 0
+        if planned or not self._borrowed:
+            return TrialActor(self._policy, 0.0 if planned else 1.0, self._hold, rng)
+        seen = np.vstack([episode.observations for episode in self._sources[0]])
+        reach = np.abs(seen - (centre := seen.mean(axis=0))).max(axis=0)
+        known = Box(centre - reach, centre + reach)
+        return TrialActor(self._policy, _SOURCE_NOISE, self._hold, rng, known)
 
     def learn(self, episode: Episode) -> None:
         """Refit the model to all the episodes, and search for a better policy."""
