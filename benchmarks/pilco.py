@@ -169,7 +169,7 @@ def mountain_car(runs):
 
 
 def hover(runs):
-    arms = {**pendulum(Runs(runs.folder, 5)), "Default": {}}
+    arms = {**pendulum(runs), "Default": {}}
     lighter = {"evaluations": 40, "horizon": 25}
     sources = runs.source("quadcopter", "npml/Quadcopter-v0", 3, **lighter)
     grid(runs, "Helicopter", "npml/Helicopter-v0", sources, arms, 3, 25, **lighter)

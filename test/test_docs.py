@@ -7,12 +7,14 @@ from pathlib import Path
 
 from npml_ros.control.settings import ArmSettings
 from npml_ros.rl.gradient_settings import GradientSettings, ReinforceSettings
+from npml_ros.rl.pilco.settings import PilcoSettings
 from npml_ros.sim.scenario import SimulatorSettings
 
 ROOT = Path(__file__).parent.parent
 TABLES = {
     ROOT / "docs" / "reference.md": (ArmSettings, SimulatorSettings),
     ROOT / "docs" / "reinforcement-learning.md": (GradientSettings, ReinforceSettings),
+    ROOT / "docs" / "pilco.md": (PilcoSettings,),
 }
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

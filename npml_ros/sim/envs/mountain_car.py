@@ -24,6 +24,7 @@ class MountainCar(GoalTask):
 
     Physics, width, start = MountainCarPhysics, 0.25, ((-math.pi / 6, 0.0), (0.05, 0.01))
     goal = np.array([math.pi / 6, 0.0])
+    goal_widths = (0.5, 6.0)
 
     def rates(self, state: Array, action: Array) -> Array:
         """Of x and dx/dt."""
