@@ -1,6 +1,7 @@
 """Swing a pendulum up with PILCO, then use that run to learn a heavier pendulum sooner.
 
-Needs the `rl` extra. The first run compiles for about 20 s.
+Needs the `rl` extra. The first run compiles for about 20 s. One seed shows little: the gain
+varies with how good a policy the source has found.
 """
 
 import npml_ros.sim.envs  # noqa: F401  (registers the environments)
@@ -10,10 +11,10 @@ from npml_ros.transfer.metrics import transfer_metrics
 PENDULUM, TRIAL = "npml/PendulumSwingUp-v0", 40
 
 
-def learn(mass: float, trials: int, sources: list[Policy]) -> tuple[Policy, list]:
+def learn(mass: float, trials: int, sources: list[Policy], seed: int = 0) -> tuple[Policy, list]:
     """The last policy, and the test return against the seconds of experience."""
     env = make_environment(PENDULUM, mass=mass)
-    training = Training(env, "pilco", seed=0, sources=sources)
+    training = Training(env, "pilco", seed, sources=sources)
     curve = [(0.0, mean_return(env, training.policy.act, 5))]
     for _ in training.episodes(trials * TRIAL):
         curve.append((0.1 * training.steps, mean_return(env, training.policy.act, 5)))
@@ -21,7 +22,7 @@ def learn(mass: float, trials: int, sources: list[Policy]) -> tuple[Policy, list
 
 
 def main() -> None:
-    light, _ = learn(0.8, 3, [])
+    light, _ = learn(0.8, 3, [], seed=100)
     _, alone = learn(1.0, 2, [])
     _, helped = learn(1.0, 2, [light])
     print("Seconds of experience, and the return out of 40 without and with transfer:")

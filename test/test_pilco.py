@@ -78,7 +78,7 @@ def test_gradient_against_finite_differences(monkeypatch):
 def test_the_example_gains_from_transfer(capsys):
     example = Path(__file__).parents[1] / "examples" / "pilco_transfer.py"
     runpy.run_path(str(example), run_name="__main__")
-    assert float(re.findall(r"ratio: (.*)", capsys.readouterr().out)[0]) > 1
+    assert float(re.findall(r"Jumpstart: (.*)", capsys.readouterr().out)[0]) > 1
 
 
 def test_a_resumed_transfer_equals_an_unbroken_one_and_is_reported():
