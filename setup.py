@@ -54,7 +54,7 @@ EXTRAS["all"] = EXTRAS["hashing"] + EXTRAS["networks"] + EXTRAS["rl"]
 
 setup(
     name=NAME,
-    version="0.1.0",
+    version="0.2.0",
     description="Learn how a robot arm really moves, and make it track paths precisely.",
     license="Apache-2.0",
     python_requires=">=3.11",
