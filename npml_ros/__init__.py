@@ -8,7 +8,7 @@ from npml_ros.errors import NpmlError
 if TYPE_CHECKING:
     from npml_ros.kinematics.model import ArmModel
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["ArmModel", "NpmlError"]
 
 
