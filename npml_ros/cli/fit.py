@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -20,28 +20,9 @@ from npml_ros.cli.model_options import (
 )
 from npml_ros.errors import FitError, InputError
 
-if TYPE_CHECKING:
-    from npml_ros.kinematics.measurements import Measurements
-    from npml_ros.recordings.recording import Recording
-
 
 def _in_bags(text: str) -> typer.models.OptionInfo:
     return typer.Option(help=text, rich_help_panel="Bags")
-
-
-def _measurements(recording: "Recording") -> "Measurements":
-    from npml_ros.kinematics.measurements import Measurements
-
-    return Measurements(
-        recording.q,
-        recording.position,
-        quaternions=recording.quaternions,
-        times=recording.times,
-        joint_times=recording.joint_times,
-        joint_names=recording.joint_names,
-        slide_scale=recording.slide_scale,
-        frame=recording.frame,
-    )
 
 
 def fit(
@@ -89,6 +70,7 @@ def fit(
     with progress_bar() as progress:
         from npml_ros.arrays import checked
         from npml_ros.kinematics.calibration import Options, calibrate
+        from npml_ros.kinematics.measurements import Measurements
         from npml_ros.kinematics.model import ArmModel
         from npml_ros.kinematics.urdf import Urdf
         from npml_ros.recordings.recording import Layout, read_recording
@@ -119,11 +101,11 @@ def fit(
         )
         recording, other = read_recording(data, layout), None
         if test is not None:
-            other = _measurements(
+            other = Measurements.of(
                 read_recording(test, replace(layout, expected_joints=recording.joint_names))
             )
         model, verdict, _ = calibrate(
-            _measurements(recording), options, test=other, progress=progress
+            Measurements.of(recording), options, test=other, progress=progress
         )
         verdict = replace(verdict, notes=recording.notes + verdict.notes)
         if energy != "model" and not verdict.failures:

@@ -73,14 +73,7 @@ def _recorded(settings: ArmSettings, seed: int) -> Source:
     )
     recording = read_recording(settings.source_file, layout)
     try:
-        data = Measurements(
-            recording.q,
-            recording.position,
-            times=recording.times,
-            joint_times=recording.joint_times,
-            joint_names=recording.joint_names,
-            slide_scale=recording.slide_scale,
-        )
+        data = Measurements.of(recording)
         model, verdict, columns = calibrate(data, Options(budget=100, seed=seed))
     except FitError as error:
         return Source(problem=str(error))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from enum import IntEnum
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -109,6 +110,13 @@ class Measurements:
             self.times = checked(times, "times", rows) - self._joint_times[0]  # type: ignore[arg-type]
             self._joint_times = self._joint_times - self._joint_times[0]
         self._mark_lost_rows()
+
+    @classmethod
+    def of(cls, recording: Any) -> Self:
+        """From a `recordings.Recording`."""
+        names = "quaternions", "times", "joint_times", "joint_names", "slide_scale", "frame"
+        optional = {name: getattr(recording, name) for name in names}
+        return cls(recording.q, recording.position, **optional)
 
     def __len__(self) -> int:
         return len(self.position)
