@@ -22,7 +22,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @cache
-def _cache_root() -> Path | None:
+def cache_root() -> Path | None:
     """None if it cannot be written. Numba would then fail, or cache without our fingerprint."""
     try:
         caches = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
@@ -65,7 +65,7 @@ def compiled(function: Function) -> Function:
     """
     decorate = numba.njit(nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
     dispatcher = decorate(function)
-    if isinstance(dispatcher, Dispatcher) and (root := _cache_root()):
+    if isinstance(dispatcher, Dispatcher) and (root := cache_root()):
         previous = numba.config.CACHE_DIR  # type: ignore[attr-defined]
         numba.config.CACHE_DIR = str(root / _fingerprint(function.__module__))  # type: ignore[attr-defined]
         try:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from npml_ros.arrays import Array
-from npml_ros.compiled import _cache_root
+from npml_ros.compiled import cache_root
 from npml_ros.rl.pilco.forms import Network, Problem, Starts
 from npml_ros.rl.pilco.rollout import cost_and_gradient
 from npml_ros.rl.pilco.sampling import sampled_cost_and_gradient, sampled_costs
@@ -23,7 +23,7 @@ _FAILED = 2.0
 
 # The matrices are too small to share out: more threads only wait for one another.
 os.environ.setdefault("PJRT_NPROC", "1")
-if not jax.config.jax_compilation_cache_dir and (_root := _cache_root()):  # type: ignore[attr-defined]
+if not jax.config.jax_compilation_cache_dir and (_root := cache_root()):  # type: ignore[attr-defined]
     jax.config.update("jax_compilation_cache_dir", str(_root / "jax"))
 
 
