@@ -212,7 +212,7 @@ class ArmModel:
 
         No joint passes its limits or moves by over `most`. There is no other guard.
         """
-        goal, q = np.array(target, np.float64), np.array(start, np.float64)
+        goal, q = np.ascontiguousarray(target, np.float64), np.array(start, np.float64)
         if not (
             goal.shape == (3,)
             and q.shape == self._mid_backlash.shape

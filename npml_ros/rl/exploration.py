@@ -85,6 +85,22 @@ def _explore(
         action[j] = tried[best, j]
 
 
+@compiled
+def _begin(point: Array, ranges: Array, draws: Array, fresh: Array, keep: float) -> None:
+    """Turn the action at the end of `point` into half-widths, and move the noise on a step."""
+    first = len(point) - ranges.shape[1]
+    for j in range(ranges.shape[1]):
+        point[first + j] = (point[first + j] - ranges[0, j]) / ranges[1, j]
+        for i in range(len(draws)):
+            draws[i, j] = keep * draws[i, j] + math.sqrt(1 - keep**2) * fresh[i, j]
+
+
+@compiled
+def _rescale(unit: Array, ranges: Array, action: NDArray[Any]) -> None:
+    for j in range(len(unit)):
+        action[j] = min(max(ranges[0, j] + ranges[1, j] * unit[j], ranges[2, j]), ranges[3, j])
+
+
 @dataclass(frozen=True)
 class Rule:
     """How to explore. Actions are in half-widths of their box.
@@ -116,6 +132,7 @@ class Explorer:
         count = CANDIDATES if self._guided else 1
         self._draws, self._luck = rng.normal(size=(count, box.size)), rng.gumbel(size=count)
         self._bounds = np.array(box.unit_bounds)
+        self._ranges = np.array((box.middle, box.radius, box.low, box.high))
         self._gp: tuple[Array, ...] = ()
         if critic:
             gp, kernel = critic.posterior, critic.posterior.kernel
@@ -126,20 +143,20 @@ class Explorer:
 
     def __call__(self, observation: ArrayLike) -> NDArray[Any]:
         """The next action."""
-        box, rng, keep = self._policy.actions, self._rng, self._rule.persistence
-        centre = box.normalised(self._policy.act(observation).ravel())
-        self._draws *= keep
-        self._draws += rng.normal(0, math.sqrt(1 - keep**2), self._draws.shape)
+        rng, keep = self._rng, self._rule.persistence
+        action, fresh = self._policy.act(observation), rng.standard_normal(self._draws.shape)
+        point = np.concatenate((observation, action), axis=None, dtype=np.float64)
+        _begin(point, self._ranges, self._draws, fresh, keep)
         if self._gp:
             # The largest of log π plus Gumbel noise is a draw from π.
             if self._guided and rng.random() >= keep:
                 self._luck = rng.gumbel(size=CANDIDATES)
-            point, action = np.concatenate((observation, centre), axis=None), np.empty(box.size)
-            _explore(point, self._draws, self._luck, self._bounds, self._numbers, self._gp, action)
+            unit = np.empty(action.size)
+            _explore(point, self._draws, self._luck, self._bounds, self._numbers, self._gp, unit)
         else:
-            action = centre + self._rule.floor * self._draws[0]
-        action = np.minimum(np.maximum(box.middle + box.radius * action, box.low), box.high)
-        return action.astype(box.dtype).reshape(box.shape)
+            unit = point[-action.size :] + self._rule.floor * self._draws[0]
+        _rescale(unit, self._ranges, action.ravel())
+        return action
 
     def deviations(self, states: Array, centres: Array) -> Array:
         """σ, (n,), where the policy takes the actions `centres`."""
