@@ -114,6 +114,12 @@ def test_a_swinging_load_is_left_still_at_its_goal(by):
     assert np.linalg.norm(np.diff(crane.targets, axis=0), axis=1).max() < 0.4 * 3**0.5 * DT
 
 
+def test_the_corridor_narrows_to_fit_the_workspace():
+    crane = Crane(workspace_min=(0.86,) * 3, workspace_max=(1.14,) * 3)
+    assert crane.ask((0.05, 0, 0)) == ""
+    assert 0.08 < np.abs(crane.runner.job.carriage.corners() - 1).max() <= 0.14
+
+
 def test_a_new_goal_takes_over_with_no_jump():
     crane = Crane()
     crane.ask((0.3, 0, 0))
@@ -130,7 +136,7 @@ def test_a_new_goal_takes_over_with_no_jump():
         ({"rest": 1.0}, (0.1, 0, 0), "must first rest"),
         ({}, (np.nan, 0, 0), "not finite"),
         ({}, (300, 0, 0), "over 0.9 m from the load"),
-        ({"workspace_min": (0.9,) * 3, "workspace_max": (1.1,) * 3}, (0.05, 0, 0), "workspace"),
+        ({"workspace_min": (0.96,) * 3, "workspace_max": (1.04,) * 3}, (0.05, 0, 0), "workspace"),
     ],
 )
 def test_a_refused_goal_moves_nothing(options, by, words):

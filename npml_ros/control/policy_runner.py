@@ -20,6 +20,7 @@ from npml_ros.rl import Episode, Policy
 RATE = 100.0
 """Calls of `PolicyRunner.step` a second."""
 _LONGEST_STALL, _TRACKER_SILENCE, _OLD_NEWS_SECONDS = 0.25, 1.0, 0.3
+_NARROWINGS = np.array([1.0, 0.7, 0.5, 0.3])
 _AT_REST_SECONDS, _FARTHEST_BEHIND = 0.3, 0.08
 
 
@@ -181,15 +182,16 @@ class PolicyRunner:
         margin = self.settings.carry_margin
         if math.dist(start, hand) > LONGEST_MOVE - margin:
             raise RefusedError(f"the goal is over {LONGEST_MOVE - margin:g} m from the load")
-        carriage = Carriage(start, velocity, hand, -hang / string, margin, self._top_speed)
-        try:
-            for corner in carriage.corners():
-                planner.check_target(corner)
-        except RefusedError as refusal:
-            raise RefusedError(
-                f"the hand needs {margin:g} m of room about its way (carry_margin), but {refusal}"
-            ) from None
-        return carriage, string
+        for room in margin * _NARROWINGS:
+            carriage = Carriage(start, velocity, hand, -hang / string, room, self._top_speed)
+            try:
+                for corner in carriage.corners():
+                    planner.check_target(corner)
+            except RefusedError as refusal:
+                problem = f"the hand needs {room:g} m of room about its way, but {refusal}"
+            else:
+                return carriage, string
+        raise RefusedError(problem)
 
     def _job_for(self, now: float, goal: ToolPath, practise: bool) -> Job:
         if practise:

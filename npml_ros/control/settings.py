@@ -88,7 +88,12 @@ class ArmSettings(Settings):
     energy_tolerance: float = setting(
         0.01, "A request that an energy expects to miss by more is refused.", low=1e-4, high=0.05
     )
-    basis_budget: int = setting(200, "Most basis points in the GP.", low=8, high=1000)
+    basis_budget: int = setting(
+        200,
+        "Most basis points in the GP. Over 500, receiving a model can cause a fault.",
+        low=8,
+        high=1000,
+    )
 
     load_topic: str = setting(
         "", "A hanging load, measured like the tool. It starts the policy node."
