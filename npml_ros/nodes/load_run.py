@@ -3,13 +3,13 @@
 import math
 import time
 
-import numpy as np
 from diagnostic_msgs.msg import DiagnosticStatus
 from geometry_msgs.msg import PoseStamped
 
 from npml_ros.arrays import Array, checked
 from npml_ros.errors import NpmlError, RefusedError
 from npml_ros.nodes.console import ANSWER_SECONDS, DISCOVERY_SECONDS
+from npml_ros.nodes.messages import set_pose, values_of
 from npml_ros.nodes.remote import Remote
 from npml_ros.reports.console import LiveLine
 
@@ -45,8 +45,7 @@ class LoadRun:
         topic = arm.name("practice" if practise else "goal")
         publisher = node.create_publisher(PoseStamped, topic, 1)
         arm.await_subscribers(publisher)
-        at = message.pose.position
-        at.x, at.y, at.z = np.asarray(goal, float).tolist()
+        set_pose(message.pose, goal)
         before, line, began = self._values["requests"], LiveLine(), time.monotonic()
 
         def ended() -> bool:
@@ -76,4 +75,4 @@ class LoadRun:
 
     def _on_status(self, status: DiagnosticStatus) -> None:
         self._state, self._heard = status.message, time.monotonic()
-        self._values = {pair.key: pair.value for pair in status.values}
+        self._values = values_of(status)
