@@ -14,6 +14,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core.caching import FunctionCache
 from numba.core.dispatcher import Dispatcher
+from numba.core.runtime import rtsys
 
 from npml_ros.errors import InputError
 from npml_ros.files import prepare_folder
@@ -51,6 +52,11 @@ def _fingerprint(module_name: str) -> str:
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba would first import its whole compiler, for 0.3 s. Machine code needs the runtime.
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
+
     def save_overload(self, *arguments: Any) -> None:
         with suppress(OSError):  # a full disk costs only time
             super().save_overload(*arguments)

@@ -23,3 +23,12 @@ def test_a_caller_is_rebuilt_when_what_it_imports_changes(tmp_path):
         (tmp_path / "limits.py").write_text(f"MOST = {most}\n")
         command = [sys.executable, "-B", "-c", "import outer; print(outer.outer())"]
         assert int(subprocess.check_output(command, timeout=200, **options)) == value + most
+
+
+def test_cached_code_runs_without_the_compiler(tmp_path):
+    (tmp_path / "inner.py").write_text("import numpy as np\n" + INNER.format("len(np.empty(4))"))
+    script = "import inner, sys; print(inner.inner(), 'numba.np.linalg' in sys.modules)"
+    options = {"cwd": tmp_path, "env": os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}}
+    command = [sys.executable, "-B", "-c", script]
+    runs = [subprocess.check_output(command, timeout=200, **options).split() for _ in range(2)]
+    assert runs == [[b"4", b"True"], [b"4", b"False"]]

@@ -2,6 +2,7 @@
 
 import json
 import runpy
+import subprocess
 import sys
 from pathlib import Path
 
@@ -156,3 +157,19 @@ def test_the_example(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     example = runpy.run_path(str(Path(__file__).parent.parent / "examples" / "fit_and_solve.py"))
     assert example["main"]() < 3e-4
+
+
+def test_a_saved_model_is_used_without_the_libraries_that_fitted_it(tmp_path):
+    model = Path(__file__).parent / "fixtures/model_format_1.npz"
+    q = ArmModel.load(model).evidence.q[:1]
+    save(tmp_path / "q.csv", ",".join(f"q{i}" for i in range(q.shape[1])), q)
+    script = (
+        "import sys; from npml_ros.cli import app\n"
+        "app(['predict', sys.argv[1], 'q.csv', '--out', 'x.csv'], standalone_mode=False)\n"
+        "app(['solve', sys.argv[1], 'x.csv', '--out', 'q.csv'], standalone_mode=False)\n"
+        "print({'pandas', 'scipy.optimize', 'scipy.spatial', 'sklearn'} & set(sys.modules))"
+    )
+    found = subprocess.check_output(
+        [sys.executable, "-c", script, model], cwd=tmp_path, timeout=300
+    )
+    assert found.strip() == b"set()"

@@ -86,10 +86,10 @@ def predict(
 ) -> None:
     """Say where the tool is for given joints, in metres in the sensor's frame."""
     import numpy as np
-    from scipy.spatial.transform import Rotation
 
     from npml_ros.kinematics.model import ArmModel
     from npml_ros.kinematics.path_solving import knows_orientation
+    from npml_ros.kinematics.rotations import as_quaternions
     from npml_ros.recordings.recording import read_joints
     from npml_ros.recordings.writing import csv_text
 
@@ -105,7 +105,7 @@ def predict(
     names, columns = ["x", "y", "z"], [position]
     if knows_orientation(arm):
         names += ["qx", "qy", "qz", "qw"]
-        columns.append(Rotation.from_matrix(rotation).as_quat())
+        columns.append(as_quaternions(rotation))
     deliver(csv_text([*names, "expected_error"], np.column_stack((*columns, deviation))), out)
     _warn_if_unsure(arm, q, deviation, "row")
 
@@ -139,10 +139,10 @@ def solve(
 ) -> None:
     """Turn a tool path into a compensated joint trajectory, in radians and metres."""
     import numpy as np
-    from scipy.spatial.transform import Rotation
 
     from npml_ros.kinematics.model import ArmModel
     from npml_ros.kinematics.path_solving import solve_path
+    from npml_ros.kinematics.rotations import from_quaternions
     from npml_ros.recordings.tool_path import read_tool_path
     from npml_ros.recordings.writing import csv_text
 
@@ -151,7 +151,7 @@ def solve(
     found = solve_path(
         arm,
         points,
-        rotations=None if quaternions is None else Rotation.from_quat(quaternions).as_matrix(),
+        rotations=None if quaternions is None else from_quaternions(quaternions),
         start=None if start is None else _typed_pose(arm, start, "--start", angles, lengths)[0],
         hold_orientation=hold_orientation,
         backlash=backlash,

@@ -18,8 +18,8 @@ from npml_ros.kinematics.chain_search import search_chains
 from npml_ros.kinematics.energies.base import FEWEST_ROWS
 from npml_ros.kinematics.energies.storage import energy_of
 from npml_ros.kinematics.model import ArmModel
-from npml_ros.kinematics.quaternions import quaternion_from
 from npml_ros.kinematics.residual import prior_kernel
+from npml_ros.kinematics.rotations import quaternion_from
 from npml_ros.kinematics.samples import Samples
 from npml_ros.kinematics.swing import Swing
 

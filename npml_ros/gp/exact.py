@@ -8,9 +8,8 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+import scipy  # loads each of its parts on first use
 from numpy.typing import ArrayLike
-from scipy.linalg import cho_solve, lapack
-from scipy.optimize import minimize
 
 from npml_ros.arrays import Array, checked
 from npml_ros.errors import FitError, InputError
@@ -37,7 +36,7 @@ def training_rows(
 def _factorise(gram: Array, kernel: Kernel, noise: float, counts: Array) -> Array:
     noisy = gram.copy()
     noisy.flat[:: len(gram) + 1] += noise**2 / counts + NUGGET * kernel.variance
-    factor, failed = lapack.dpotrf(noisy.T, lower=True, overwrite_a=True)
+    factor, failed = scipy.linalg.lapack.dpotrf(noisy.T, lower=True, overwrite_a=True)
     if failed:
         raise FitError(f"The covariance matrix is singular. Raise the noise above {noise:g}.")
     return np.asarray(factor)
@@ -49,7 +48,7 @@ def condition(
     """The exact posterior, at O(n³)."""
     x, y, counts = training_rows(kernel, x, y, counts)
     factor = _factorise(kernel(x, x), kernel, noise, counts)
-    alpha = cho_solve((factor, True), y, check_finite=False)
+    alpha = scipy.linalg.cho_solve((factor, True), y, check_finite=False)
     return Posterior(kernel, noise, x.copy(), alpha, factor)
 
 
@@ -61,13 +60,13 @@ def log_marginal_likelihood(
     outputs = y.shape[1]
     gram = kernel(x, x)
     factor = _factorise(gram, kernel, noise, counts)
-    alpha = cho_solve((factor, True), y, check_finite=False)
+    alpha = scipy.linalg.cho_solve((factor, True), y, check_finite=False)
     value = -0.5 * np.vdot(y, alpha) - outputs * np.log(factor.diagonal()).sum()
     value -= 0.5 * y.size * math.log(2 * math.pi)
 
     # Each derivative is ½ tr(M ∂K) with M = αα' - K⁻¹. Every ∂K is symmetric, so one triangle of
     # the inverse, doubled, serves for both.
-    triangle = lapack.dpotri(factor, lower=True, overwrite_c=True)[0].T
+    triangle = scipy.linalg.lapack.dpotri(factor, lower=True, overwrite_c=True)[0].T
     triangle.flat[:: len(x) + 1] *= 0.5
     triangle *= -2.0 * outputs
     triangle += alpha @ alpha.T
@@ -139,7 +138,9 @@ def fit_hyperparameters(
         bounds[-1] = np.maximum(bounds[-1], math.log(least_noise))
     options = {"maxiter": iterations, "ftol": tolerance}
     searches = [
-        minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+        scipy.optimize.minimize(
+            loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options
+        )
         for start in starts
     ]
     return unpack(min(searches, key=lambda search: search.fun).x)

@@ -8,8 +8,8 @@ import math
 from typing import Self
 
 import numpy as np
+import scipy  # loads each of its parts on first use
 from numpy.typing import ArrayLike
-from scipy.linalg import solve_triangular
 
 from npml_ros.arrays import Array, checked
 from npml_ros.compiled import compiled
@@ -213,6 +213,8 @@ class OnlineGP:
     def _renew_scores(self) -> None:
         size = self.size
         factor, root = self._factor[:size, :size], np.triu(self._root[:size, :size])
-        spread = solve_triangular(factor, root.T, lower=True, trans="T", check_finite=False)
+        spread = scipy.linalg.solve_triangular(
+            factor, root.T, lower=True, trans="T", check_finite=False
+        )
         self._table[_ALPHA_VARIANCE, :size] = (spread**2).sum(axis=1)
         self._table[_ALPHA : self._first_input, :size] = self._alpha()

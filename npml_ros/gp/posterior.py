@@ -4,15 +4,18 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import scipy  # loads each of its parts on first use
 from numpy.typing import ArrayLike
-from scipy.linalg import solve_triangular
 
 from npml_ros.arrays import Array, checked
 from npml_ros.compiled import compiled
 from npml_ros.gp.kernel import Kernel, covariances, embed
+from npml_ros.gp.square_root import solve_lower
 
 _HEADER = 5
 _ROWS_PER_CHUNK = 4096
+_SMALL_JOB = 2e8
+"""Rows times basis points squared: done here in a tenth of the time that LAPACK takes to import."""
 
 
 @compiled
@@ -63,6 +66,12 @@ def _mean_rows(packed: Array, x: Array, means: Array) -> None:
     no_jacobian = np.empty((0, 0))
     for row in range(len(x)):
         mean_and_jacobian(packed, x[row], means[row], no_jacobian)
+
+
+@compiled
+def _solve_rows(factor: Array, rows: Array) -> None:
+    for row in range(len(rows)):
+        solve_lower(factor, len(factor), rows[row])
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,9 +128,16 @@ class Posterior:
         variance = np.full(len(rows), self.kernel.variance)
         for start in range(0, len(rows) if len(self.basis) else 0, _ROWS_PER_CHUNK):
             chunk = slice(start, start + _ROWS_PER_CHUNK)
-            k = self.kernel(rows[chunk], self.basis).T
-            whitened = solve_triangular(self.factor, k, lower=True, check_finite=False)
+            whitened = self._whitened(self.kernel(rows[chunk], self.basis))
             variance[chunk] = np.maximum(variance[chunk] - (whitened**2).sum(axis=0), 0.0)
             if self.root is not None:
                 variance[chunk] += ((self.root @ whitened) ** 2).sum(axis=0)
         return variance + self.noise**2 if with_noise else variance
+
+    def _whitened(self, k: Array) -> Array:
+        """L⁻¹k', overwriting k (n, m)."""
+        if self.root is not None and k.size * len(self.factor) < _SMALL_JOB:
+            _solve_rows(np.ascontiguousarray(self.factor), k)
+            return k.T
+        options = {"lower": True, "overwrite_b": True, "check_finite": False}
+        return np.asarray(scipy.linalg.solve_triangular(self.factor, k.T, **options))

@@ -4,8 +4,8 @@ import math
 from functools import cached_property
 
 import numpy as np
+import scipy  # loads each of its parts on first use
 from numpy.typing import ArrayLike
-from scipy.linalg import cholesky, solve_triangular
 
 from npml_ros.arrays import Array, checked
 from npml_ros.gp.exact import training_rows
@@ -66,14 +66,14 @@ class Projection:
             self.basis, self._factor = x[chosen], np.tril(whitened[:, chosen].T)
         else:
             gram = kernel(basis, basis) + NUGGET * kernel.variance * np.eye(len(basis))
-            self.basis, self._factor = basis, cholesky(gram, lower=True)
-            whitened = solve_triangular(self._factor, kernel(x, basis).T, lower=True)
+            self.basis, self._factor = basis, scipy.linalg.cholesky(gram, lower=True)
+            whitened = scipy.linalg.solve_triangular(self._factor, kernel(x, basis).T, lower=True)
         self._scale = np.sqrt(counts) / noise
         self._design = whitened * self._scale
         precision = self._design @ self._design.T + np.eye(len(self.basis))
         # Factored back to front, which makes the inverse the triangle that `OnlineGP` continues.
-        upper = cholesky(precision[::-1, ::-1], lower=True)[::-1, ::-1]
-        self._root = solve_triangular(upper, np.eye(len(upper)))
+        upper = scipy.linalg.cholesky(precision[::-1, ::-1], lower=True)[::-1, ::-1]
+        self._root = scipy.linalg.solve_triangular(upper, np.eye(len(upper)))
 
     @cached_property
     def absorber(self) -> Array:
@@ -84,5 +84,5 @@ class Projection:
         """The posterior given the outputs (n, outputs) at this projection's inputs."""
         scaled = checked(y, "y", len(self._scale), None) * self._scale[:, None]
         weights = self._root.T @ (self._root @ (self._design @ scaled))
-        alpha = solve_triangular(self._factor, weights, lower=True, trans="T")
+        alpha = scipy.linalg.solve_triangular(self._factor, weights, lower=True, trans="T")
         return Posterior(self.kernel, self.noise, self.basis, alpha, self._factor, self._root)

@@ -13,7 +13,6 @@ from npml_ros.arrays import Array, Indices, Mask, checked
 from npml_ros.errors import FitError, InputError
 from npml_ros.gp.input_density import noise_per_column
 from npml_ros.kinematics.chain import Kind
-from npml_ros.kinematics.chain_search import STILL_BELOW
 from npml_ros.kinematics.cross_validation import CrossValidation
 from npml_ros.kinematics.first_chain import FirstChain, rows_needed
 from npml_ros.kinematics.joint_noise import without_joint_noise
@@ -23,6 +22,7 @@ from npml_ros.kinematics.nominal import matched_arm
 from npml_ros.kinematics.plausibility import check_units
 from npml_ros.kinematics.reshaping import as_sibling
 from npml_ros.kinematics.residual import Estimate
+from npml_ros.kinematics.samples import STILL_BELOW
 from npml_ros.kinematics.term_choice import may_wrap
 from npml_ros.kinematics.training import Trainer
 from npml_ros.kinematics.urdf import Joint, Urdf, chain_of

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
-from scipy.spatial.transform import Rotation
 
 from npml_ros.arrays import Array, Indices
 from npml_ros.compiled import compiled
 from npml_ros.kinematics.chain import Chain, Kind
+from npml_ros.kinematics.rotations import turns_between
 from npml_ros.kinematics.samples import Samples, robust_noise
 from npml_ros.kinematics.vectors import (
     ZERO,
@@ -39,7 +39,7 @@ class GeometryPrior(NamedTuple):
 
     def offset(self, chain: Chain) -> Array:
         """How far a chain with the same reference pose is from the centre."""
-        turn = Rotation.from_matrix(chain.orientation @ self.centre.orientation.T).as_rotvec()
+        turn = turns_between(self.centre.orientation[None], chain.orientation[None])
         parts = chain.twists - self.centre.twists, chain.origin - self.centre.origin, turn
         return np.concatenate(parts, axis=None)
 

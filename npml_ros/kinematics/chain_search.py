@@ -8,10 +8,8 @@ import numpy as np
 from npml_ros.arrays import Array
 from npml_ros.kinematics.chain import Chain, Kind
 from npml_ros.kinematics.chain_fit import DEFAULT_LEVER, ChainFit, Terms, fit_chain, with_twists
-from npml_ros.kinematics.samples import Samples, robust_noise
+from npml_ros.kinematics.samples import STILL_BELOW, Samples, robust_noise
 
-STILL_BELOW = 1e-3
-"""A joint whose readings span less than this (rad or m) is taken never to have moved."""
 _CLEARLY_BETTER = 1.0
 
 

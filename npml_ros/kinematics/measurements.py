@@ -6,11 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.spatial.transform import Rotation
 
 from npml_ros.arrays import Array, Indices, checked
 from npml_ros.errors import InputError
 from npml_ros.kinematics.backlash import PLAY, directions
+from npml_ros.kinematics.rotations import from_quaternions
 from npml_ros.kinematics.samples import Samples
 
 MAX_JOINTS, MAX_ROWS = 24, 10_000_000
@@ -130,7 +130,7 @@ class Measurements:
         """Samples that are exact at this latency, and right to first order near it."""
         rotation, taken = None, self.times[rows] - latency
         if self.quaternions is not None:
-            rotation = Rotation.from_quat(self.quaternions[rows]).as_matrix()
+            rotation = from_quaternions(self.quaternions[rows])
         if self.streaming:
             # Drivers wrap a joint that turns without end, and half-way through a wrap is no pose.
             wraps = np.abs(np.abs(np.diff(self.q, axis=0)) - 2 * np.pi) < 1.0

@@ -5,14 +5,16 @@ from dataclasses import dataclass, fields
 from typing import Self
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from npml_ros.arrays import Array, Indices, Mask
 from npml_ros.kinematics.backlash import directions
+from npml_ros.kinematics.rotations import turns_between
 
 MAD_TO_DEVIATION = 1.4826
 MIN_NOISE = 1e-6
 """m. Noise-free data are treated as this noisy, to keep every fit well conditioned."""
+STILL_BELOW = 1e-3
+"""A joint whose readings span less than this (rad or m) is taken never to have moved."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +76,7 @@ class Samples:
         """Measured less predicted, (n, outputs) in m. Rotation counts `lever` m a radian."""
         if self.rotation is None:
             return self.position - position
-        turn = Rotation.from_matrix(self.rotation @ rotation.transpose(0, 2, 1)).as_rotvec()
+        turn = turns_between(rotation, self.rotation)
         return np.hstack((self.position - position, lever * turn))
 
 

@@ -16,8 +16,8 @@ from scipy.spatial.transform import Rotation
 
 from npml_ros.arrays import Array, Indices
 from npml_ros.kinematics.chain import Chain, Kind
-from npml_ros.kinematics.chain_search import STILL_BELOW, constant_chain
-from npml_ros.kinematics.samples import Samples
+from npml_ros.kinematics.chain_search import constant_chain
+from npml_ros.kinematics.samples import STILL_BELOW, Samples
 from npml_ros.kinematics.skeleton import Skeleton, descended
 
 _MARKER_SPACING = 0.1

@@ -11,9 +11,8 @@ import numpy as np
 from npml_ros.arrays import Array, Mask
 from npml_ros.kinematics.chain import Kind
 from npml_ros.kinematics.chain_fit import ChainProblem, Terms
-from npml_ros.kinematics.chain_search import STILL_BELOW
 from npml_ros.kinematics.residual import Estimate
-from npml_ros.kinematics.samples import Samples
+from npml_ros.kinematics.samples import STILL_BELOW, Samples
 
 _SHARED = np.append(0.0, np.geomspace(1e-5, 0.01, 13))
 _GROUP_GAIN, _SINGLE_GAIN = 3.0, 8.0

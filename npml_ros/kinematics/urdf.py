@@ -11,7 +11,6 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from npml_ros.arrays import Array
 from npml_ros.errors import InputError
@@ -67,7 +66,9 @@ def numbers(element: Element | None, attribute: str, *default: float) -> Array:
 def origin_of(element: Element) -> Array:
     """The (4, 4) transform in an element's `<origin>`."""
     origin, transform = element.find("origin"), np.eye(4)
-    transform[:3, :3] = Rotation.from_euler("xyz", numbers(origin, "rpy", 0, 0, 0)).as_matrix()
+    for axis, angle in enumerate(numbers(origin, "rpy", 0, 0, 0)):
+        plane, cosine, sine = [(axis + 1) % 3, (axis + 2) % 3], np.cos(angle), np.sin(angle)
+        transform[plane] = np.array([[cosine, -sine], [sine, cosine]]) @ transform[plane]
     transform[:3, 3] = numbers(origin, "xyz", 0, 0, 0)
     return transform
 

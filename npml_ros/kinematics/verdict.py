@@ -6,10 +6,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from npml_ros.arrays import Array, Indices
-from npml_ros.kinematics.chain_search import STILL_BELOW
 from npml_ros.kinematics.measurements import Fault
 from npml_ros.kinematics.model import ArmModel
-from npml_ros.kinematics.samples import Samples
+from npml_ros.kinematics.samples import STILL_BELOW, Samples
 
 MOST_REJECTED, MOST_ERROR = 0.1, 0.02
 """Shares of the rows and of the measured workspace's diagonal, beyond which a fit has failed."""

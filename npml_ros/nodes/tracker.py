@@ -18,7 +18,7 @@ from npml_ros.control.status import tracker_status
 from npml_ros.control.swinging.tracker import tracker_for
 from npml_ros.control.tracker import State
 from npml_ros.control.warm_up import warm_up_energy, warm_up_tracker
-from npml_ros.kinematics.quaternions import quaternion_from
+from npml_ros.kinematics.rotations import quaternion_from
 from npml_ros.nodes import messages
 from npml_ros.nodes.description import Description
 from npml_ros.nodes.learner_link import LearnerLink

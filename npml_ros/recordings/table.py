@@ -3,17 +3,21 @@
 import csv
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING, TextIO
 
 import numpy as np
-import pandas as pd
 
 from npml_ros.arrays import Array, Indices
 from npml_ros.errors import InputError
 from npml_ros.recordings.units import KNOWN, split_unit
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MAX_BYTES, MAX_COLUMNS = 2 * 2**30, 1000
 _SAMPLE_BYTES, _SAMPLE_LINES = 2**20, 300
@@ -110,6 +114,8 @@ def _headings(above: list[list[str]], filled: int) -> list[tuple[str, str]]:
 
 def _as_numbers(column: "pd.Series[str]", decimal: str) -> tuple[Array, bool]:
     """The column's values, and whether they are dates."""
+    import pandas as pd
+
     if column.dtype.kind in "fiu":
         return column.to_numpy(np.float64), False
     text = column.astype("string").str.strip()
@@ -124,8 +130,51 @@ def _as_numbers(column: "pd.Series[str]", decimal: str) -> tuple[Array, bool]:
     return numbers.to_numpy(np.float64, na_value=np.nan), False
 
 
-def _parse(file: Path, source: str) -> Table:
+@contextmanager
+def _opened(file: Path, first: int = 0) -> Iterator[TextIO]:
+    """The text from line `first` on."""
     with file.open(encoding="utf-8-sig", errors="replace") as stream:
+        for _ in range(first):
+            stream.readline()
+        yield stream
+
+
+def _tidy_cells(stream: TextIO, separator: str, width: int) -> Array | None:
+    """(lines, width), if every cell is a plain number. That spares the import of pandas."""
+    try:
+        # NumPy would pass over an empty line, and so lose count of the lines.
+        lines = ("?" if line.isspace() else line for line in stream)
+        values = np.loadtxt(lines, delimiter=separator.strip(" ") or None, comments=None, ndmin=2)
+    except ValueError:
+        return None
+    return values if values.shape[1] == width else None
+
+
+def _untidy_cells(
+    stream: TextIO, separator: str, width: int, decimal: str
+) -> tuple[Array, Sequence[bool]]:
+    """(lines, width), and which columns are dates."""
+    import pandas as pd
+
+    try:
+        frame = pd.read_csv(
+            stream,
+            sep=r"\s+" if separator == " " else separator,
+            names=range(width),
+            index_col=False,
+            decimal=decimal,
+            skipinitialspace=True,
+            skip_blank_lines=False,
+            low_memory=False,
+        )
+    except pd.errors.ParserError as error:
+        raise csv.Error(error) from None
+    columns, dated = zip(*(_as_numbers(frame[i], decimal) for i in range(width)), strict=True)
+    return np.column_stack(columns), dated
+
+
+def _parse(file: Path, source: str) -> Table:
+    with _opened(file) as stream:
         lines = list(islice(stream.read(_SAMPLE_BYTES).split("\n"), _SAMPLE_LINES))
     if any("\0" in line for line in lines):
         raise InputError(f"{source} is not UTF-8 text. Save it as CSV, in UTF-8.")
@@ -145,21 +194,12 @@ def _parse(file: Path, source: str) -> Table:
     if width > MAX_COLUMNS:
         raise InputError(f"{source} has {width} columns. The most is {MAX_COLUMNS}.")
     decimal = _decimal_mark([cell for row in rows[first:] for cell in _numbers(row)], source)
-    with file.open(encoding="utf-8-sig", errors="replace") as stream:
-        for _ in range(first):
-            stream.readline()
-        frame = pd.read_csv(
-            stream,
-            sep=r"\s+" if separator == " " else separator,
-            names=range(width),
-            index_col=False,
-            decimal=decimal,
-            skipinitialspace=True,
-            skip_blank_lines=False,
-            low_memory=False,
-        )
-    columns, dated = zip(*(_as_numbers(frame[i], decimal) for i in range(width)), strict=True)
-    values = np.column_stack(columns)
+    with _opened(file, first) as stream:
+        values = _tidy_cells(stream, separator, width) if decimal == "." else None
+    dated: Sequence[bool] = [False] * width
+    if values is None:
+        with _opened(file, first) as stream:
+            values, dated = _untidy_cells(stream, separator, width, decimal)
     values[~np.isfinite(values)] = np.nan
     filled, has_header = ~np.isnan(values), bool(headings)
     if has_header and (extra := filled[:, len(headings) :].any(axis=1)).any():
@@ -184,5 +224,5 @@ def read_table(path: str | os.PathLike[str]) -> Table:
         return _parse(file, str(path))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    except (pd.errors.ParserError, csv.Error) as error:
+    except csv.Error as error:
         raise InputError(f"{path} is not a regular table: {str(error).strip()}") from None
