@@ -7,7 +7,8 @@ import numpy as np
 import scipy  # loads each of its parts on first use
 from numpy.typing import ArrayLike
 
-from npml_ros.arrays import Array, checked
+from npml_ros.arrays import Array, Indices, checked
+from npml_ros.compiled import compiled
 from npml_ros.gp.exact import training_rows
 from npml_ros.gp.kernel import NUGGET, Kernel, covariances
 from npml_ros.gp.posterior import Posterior
@@ -16,26 +17,45 @@ DEFAULT_TOLERANCE = 1e-7
 """A point joins a basis if the basis leaves more than this share of its variance unexplained."""
 
 
+@compiled
+def _pivot(
+    features: Array, counts: Array, variance: float, floor: float, chosen: Indices, whitened: Array
+) -> int:
+    """Pivoted Cholesky, until no variance above `floor` is unexplained. Returns the rank."""
+    n, width = features.shape
+    flat, unexplained, above = np.empty(n * width), np.empty(n), np.empty(len(chosen))
+    for i in range(n):
+        unexplained[i] = variance
+        for f in range(width):
+            flat[f * n + i] = features[i, f]
+    for rank in range(len(chosen)):
+        pivot, most, row = 0, -math.inf, whitened[rank]
+        for i in range(n):
+            if counts[i] * (unexplained[i] - floor) > most:
+                pivot, most = i, counts[i] * (unexplained[i] - floor)
+        if rank and most <= 0:
+            return rank
+        covariances(features[pivot], flat, n, variance, row)
+        row[pivot] += NUGGET * variance
+        for k in range(rank):
+            above[k] = whitened[k, pivot]
+        explained = np.dot(above[:rank], whitened[:rank]) if rank else np.zeros(n)
+        length = math.sqrt(row[pivot] - explained[pivot])
+        for i in range(n):
+            row[i] = (row[i] - explained[i]) / length
+            unexplained[i] -= row[i] ** 2
+        chosen[rank] = pivot
+    return len(chosen)
+
+
 def _choose_basis(
     kernel: Kernel, x: Array, counts: Array, budget: int, tolerance: float
-) -> tuple[list[int], Array]:
-    """Pivoted Cholesky: the rows chosen, and the whitened covariances (chosen, n) with all rows."""
-    features = kernel.features(x)
-    flat = features.T.flatten()
-    whitened = np.empty((min(budget, len(x)), len(x)))
-    unexplained = np.full(len(x), kernel.variance)
-    chosen: list[int] = []
-    for rank, row in enumerate(whitened):
-        pivot = int(np.argmax(counts * (unexplained - tolerance * kernel.variance)))
-        if chosen and unexplained[pivot] <= tolerance * kernel.variance:
-            break
-        covariances(features[pivot], flat, len(x), kernel.variance, row)
-        row[pivot] += NUGGET * kernel.variance
-        row -= whitened[:rank, pivot] @ whitened[:rank]
-        row /= math.sqrt(row[pivot])
-        unexplained -= row**2
-        chosen.append(pivot)
-    return chosen, whitened[: len(chosen)]
+) -> tuple[Indices, Array]:
+    """The rows chosen, and the whitened covariances (chosen, n) with all rows."""
+    chosen, variance = np.empty(min(budget, len(x)), int), kernel.variance
+    whitened = np.empty((len(chosen), len(x)))
+    rank = _pivot(kernel.features(x), counts, variance, tolerance * variance, chosen, whitened)
+    return chosen[:rank], whitened[:rank]
 
 
 class Projection:
@@ -73,7 +93,7 @@ class Projection:
         precision = self._design @ self._design.T + np.eye(len(self.basis))
         # Factored back to front, which makes the inverse the triangle that `OnlineGP` continues.
         upper = scipy.linalg.cholesky(precision[::-1, ::-1], lower=True)[::-1, ::-1]
-        self._root = scipy.linalg.solve_triangular(upper, np.eye(len(upper)))
+        self._root = np.ascontiguousarray(scipy.linalg.lapack.dtrtri(upper)[0])
 
     @cached_property
     def absorber(self) -> Array:

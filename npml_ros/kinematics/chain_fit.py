@@ -79,14 +79,22 @@ class ChainFit:
         latency: s, by which the sensor stamps late.
         errors: (n, outputs), measured less chain, m.
         cost: The sum of squares in units of the noise, with the priors' share.
-        covariance: Of the geometry (twists, origin, orientation), then of the free terms.
+        hessian, projector: Of the last step, as `ChainProblem.linearise` gives them.
     """
 
     chain: Chain
     latency: float
     errors: Array
     cost: float
-    covariance: Array
+    hessian: Array
+    projector: Array
+
+    @cached_property
+    def covariance(self) -> Array:
+        """Of the geometry (twists, origin, orientation), then of the free terms."""
+        size = self.hessian.diagonal()[: 6 * self.chain.joints + 6].mean()
+        inverse = np.linalg.inv(self.hessian + 1e-14 * size * np.eye(len(self.hessian)))
+        return np.asarray(self.projector @ inverse @ self.projector)
 
 
 def in_frames(frames: Array, vectors: Array) -> Array:
@@ -256,14 +264,16 @@ def fit_chain(
     """
     problem = ChainProblem(chain, samples, terms, lever, absorber)
     errors, damping, root_count = problem.errors(chain, latency), 1e-6, np.sqrt(samples.count)
-    for _ in range(iterations):
+    for turn in range(iterations):
         if noise is None:
             spread = robust_noise(errors * root_count[:, None])
             size = samples.count * (errors**2).mean(axis=1) / (_CAUCHY_WIDTH * spread) ** 2
             problem.weights = root_count / (spread * np.sqrt(1 + size))
         else:
             problem.weights = root_count / noise
-        before = cost = problem.cost(chain, latency, errors)
+        if noise is None or not turn:
+            cost = problem.cost(chain, latency, errors)
+        before = cost
         hessian, descent, projector = problem.linearise(chain, latency, errors)
         unit = np.eye(len(descent)) * hessian.diagonal()[: problem.geometry].mean()
         while damping < 1e4:
@@ -278,5 +288,4 @@ def fit_chain(
         if before - cost < tolerance and (damping < 1e-7 or before - cost < 0.01 * tolerance):
             break
         damping = max(damping / 8, 1e-14)
-    covariance = projector @ np.linalg.inv(hessian + 1e-14 * unit) @ projector
-    return ChainFit(chain, float(latency), errors, cost, covariance)
+    return ChainFit(chain, float(latency), errors, cost, hessian, projector)

@@ -88,9 +88,10 @@ def tuned(
     return replace(estimate, kernel=kernel, noise=max(noise, MIN_NOISE))
 
 
-def _projection(
-    estimate: Estimate, samples: Samples, budget: int, basis: Array | None
+def projected(
+    estimate: Estimate, samples: Samples, budget: int, basis: Array | None = None
 ) -> Projection:
+    """The estimate's GP on these rows' inputs, with at most `budget` basis points or this basis."""
     return Projection(
         estimate.kernel,
         estimate.noise,
@@ -120,21 +121,29 @@ def with_refined_chain(
         noise=estimate.noise,
         latency=estimate.latency,
         lever=estimate.lever,
-        absorber=_projection(estimate, samples, _room(budget), None).absorber,
+        absorber=projected(estimate, samples, _room(budget)).absorber,
         iterations=4 if rng is None else 7,
     )
     fit = descend(estimate.chain) if rng is None else untangled(estimate.chain, descend, rng)
     return replace(estimate, chain=fit.chain, latency=fit.latency), fit.cost
 
 
-def conditioned(estimate: Estimate, samples: Samples, *, budget: int) -> Posterior:
-    """The GP on the residual, with at most `budget` basis points."""
+def conditioned(
+    estimate: Estimate, samples: Samples, *, budget: int, projection: Projection | None = None
+) -> Posterior:
+    """The GP on the residual, with at most `budget` basis points.
+
+    Args:
+        projection: What `projected` gives for the same arguments, where that is at hand.
+    """
     _, residuals = estimate.residuals(samples)
-    posterior = _projection(estimate, samples, _room(budget), None).condition(residuals)
+    if projection is None or _room(budget) > budget:
+        projection = projected(estimate, samples, _room(budget))
+    posterior = projection.condition(residuals)
     if len(posterior.basis) <= budget:
         return posterior
     basis = OnlineGP.resume(posterior, budget=budget).posterior().basis
-    return _projection(estimate, samples, budget, basis).condition(residuals)
+    return projected(estimate, samples, budget, basis).condition(residuals)
 
 
 def geometry_covariance(estimate: Estimate, samples: Samples) -> Array:

@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.linalg import lapack
 
 from npml_ros.arrays import Array, Indices, Mask
 from npml_ros.compiled import compiled
+from npml_ros.gp.square_root import solve_lower, solve_transposed
 from npml_ros.kinematics.samples import MIN_NOISE
 from npml_ros.kinematics.vectors import (
     IDENTITY,
@@ -128,6 +128,84 @@ def _move(lines: Array, axes: int, step: Array, out: Array) -> None:
         put_vector(out[m], 3, add(vector_at(lines[m], 3), vector_at(step, axes + 3 * m), 1.0))
 
 
+@compiled
+def _squares(columns: Array, out: Array) -> None:
+    for row in range(len(out)):
+        out[row] = 0.0
+        for k in range(columns.shape[1]):
+            out[row] += columns[row, k, -1] ** 2
+
+
+@compiled
+def _median(values: Array) -> float:
+    """By counting, which for a hundred values is quicker than sorting, and to compile too."""
+    median = math.inf
+    for value in values:
+        if value < median:
+            rank = 0
+            for i in range(len(values)):
+                rank += values[i] <= value
+            median = value if rank > len(values) // 2 else median
+    return median
+
+
+@compiled
+def _damped_step(products: Array, damping: float, factor: Array, step: Array) -> None:
+    """Solve the normal equations by Cholesky's method. NaN if they are not positive definite."""
+    width = len(factor)
+    for i in range(width):
+        for j in range(i + 1):
+            left = products[i, j]
+            for k in range(j):
+                left -= factor[i, k] * factor[j, k]
+            factor[i, j] = math.sqrt(left + damping) if i == j else left / factor[j, j]
+        step[0, i] = products[width, i]
+    solve_lower(factor, width, step[0])
+    solve_transposed(factor, width, step)
+
+
+@compiled
+def _descend(lines: Array, slides: Mask, travel: Array, seen: Array, to_beat: float) -> Array:
+    """Move `lines` in place. Returns each row's squared error."""
+    rows, markers, axes = len(seen), seen.shape[1], len(slides)
+    width = 4 * axes + 3 * markers
+    columns, trial = np.zeros((rows, 3 * markers, width + 1)), lines.copy()
+    weighted = np.empty((rows * 3 * markers, width + 1))
+    factor, step = np.empty((width, width)), np.empty((1, width))
+    errors, trial_errors = np.empty(rows), np.empty(rows)
+    _linearise(lines, slides, travel, seen, columns)
+    _squares(columns, errors)
+    damping, slow = 1e-2, 0
+    for _ in range(80):
+        knee, gain = _CAUCHY_WIDTH * _median(errors) + MIN_NOISE**2, -1.0
+        for row in range(rows):
+            weight = 1 / math.sqrt(1 + errors[row] / knee)
+            for k in range(3 * markers):
+                for j in range(width + 1):
+                    weighted[3 * markers * row + k, j] = weight * columns[row, k, j]
+        products = np.dot(weighted.T, weighted)
+        while damping < 1e4:
+            _damped_step(products, damping * rows, factor, step)
+            _move(lines, axes, step[0], trial)
+            _linearise(trial, slides, travel, seen, columns)
+            _squares(columns, trial_errors)
+            gain = 0.0
+            for row in range(rows):
+                gain += math.log((knee + errors[row]) / (knee + trial_errors[row])) / rows
+            if gain > 0:
+                errors, trial_errors = trial_errors, errors
+                for i in range(len(lines)):
+                    for k in range(6):
+                        lines[i, k] = trial[i, k]
+                break
+            damping *= 6
+        damping = max(damping / 5, 1e-11)
+        slow = slow + 1 if gain < (2e-3 if knee > 9 * _CAUCHY_WIDTH * to_beat**2 else 4e-4) else 0
+        if not gain > 0 or slow > 2:
+            break
+    return errors
+
+
 def descended(
     start: Skeleton, travel: Array, seen: Array, *, to_beat: float = math.inf
 ) -> Skeleton:
@@ -138,34 +216,9 @@ def descended(
         seen: (rows, markers, 3), m.
         to_beat: A misfit. A descent that slows down far above it is given up.
     """
-    (rows, markers, _), axes = seen.shape, len(start.slides)
-    width = 4 * axes + 3 * markers
+    (rows, markers, _), lines = seen.shape, start.lines.copy()
     terms = np.stack((travel, np.sin(travel), 1 - np.cos(travel)), axis=2)
-    columns, unit = np.zeros((rows, 3 * markers, width + 1)), np.eye(width) * rows
-
-    def squares(lines: Array) -> Array:
-        _linearise(lines, start.slides, terms, seen, columns)
-        return np.asarray(np.einsum("ij,ij->i", columns[:, :, -1], columns[:, :, -1]))
-
-    lines, trial = start.lines.copy(), start.lines.copy()
-    errors = squares(lines)
-    damping, slow = 1e-2, 0
-    for _ in range(80):
-        knee = _CAUCHY_WIDTH * np.partition(errors, rows // 2)[rows // 2] + MIN_NOISE**2
-        weighted = (columns / np.sqrt(1 + errors / knee)[:, None, None]).reshape(-1, width + 1)
-        products, gain = weighted.T @ weighted, -1.0
-        while damping < 1e4:
-            step = lapack.dposv(products[:-1, :-1] + damping * unit, products[-1, :-1])[1]
-            _move(lines, axes, step, trial)
-            trial_errors = squares(trial)
-            if (gain := np.log((knee + errors) / (knee + trial_errors)).sum() / rows) > 0:
-                lines, trial, errors = trial, lines, trial_errors
-                break
-            damping *= 6
-        damping = max(damping / 5, 1e-11)
-        slow = slow + 1 if gain < (2e-3 if knee > 9 * _CAUCHY_WIDTH * to_beat**2 else 4e-4) else 0
-        if not gain > 0 or slow > 2:
-            break
+    errors = _descend(lines, start.slides, np.ascontiguousarray(terms), seen, to_beat)
     # Leaving out the worst rows keeps outliers from hiding the difference between two minima.
     kept = np.sort(errors)[: math.ceil(0.85 * rows)]
     return replace(start, lines=lines, misfit=max(math.sqrt(kept.mean() / markers), MIN_NOISE))

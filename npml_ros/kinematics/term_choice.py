@@ -7,6 +7,7 @@ quadratic, so the marginal likelihood of any set of priors costs one small facto
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import lapack
 
 from npml_ros.arrays import Array, Mask
 from npml_ros.kinematics.chain import Kind
@@ -77,14 +78,16 @@ def with_chosen_terms(
     precision, gradient = _term_likelihood(estimate, samples, candidates, absorber)
     groups, shared, own = groups[free], np.zeros(5), np.zeros(len(free))
 
-    def system(deviations: Array) -> Array:
-        return np.asarray(np.eye(len(free)) + precision * np.outer(deviations, deviations))
-
     def evidence(group: int, size: float) -> float:
         deviations = np.maximum(np.where(groups == group, size, shared[groups]), own)
-        matrix, pull = system(deviations), deviations * gradient
-        fit = pull @ np.linalg.solve(matrix, pull) - np.linalg.slogdet(matrix)[1]
-        return float(fit / 2 - _GROUP_GAIN * (size > 0))
+        if not len(used := np.flatnonzero(deviations)):
+            return 0.0
+        matrix = precision[used][:, used] * deviations[used] * deviations[used, None]
+        pull = (deviations * gradient)[used]
+        factor, solved, failed = lapack.dposv(matrix + np.eye(len(used)), pull)
+        if failed:
+            return -np.inf
+        return float(pull @ solved / 2 - np.log(factor.diagonal()).sum() - _GROUP_GAIN * (size > 0))
 
     def choose_groups() -> None:
         for group in np.unique(groups):
@@ -94,7 +97,7 @@ def with_chosen_terms(
         # The gain from one more term alone is in closed form (Tipping and Faul 2003).
         deviations = np.maximum(shared[groups], own)
         spread = precision * deviations
-        explained = np.linalg.solve(system(deviations), spread.T).T
+        explained = np.linalg.solve(np.eye(len(free)) + deviations[:, None] * spread, spread.T).T
         sparsity = np.maximum(precision.diagonal() - (explained * spread).sum(axis=1), 1e-9)
         ratio = np.maximum((gradient - explained @ (deviations * gradient)) ** 2 / sparsity, 1.0)
         sizes = np.sqrt((ratio - 1) / sparsity)

@@ -6,12 +6,12 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from npml_ros.arrays import Array, Mask
-from npml_ros.gp import Kernel, Projection
+from npml_ros.gp import Kernel
 from npml_ros.kinematics.chain import Kind
 from npml_ros.kinematics.chain_fit import ChainFit, fit_chain
 from npml_ros.kinematics.measurements import progress_along
 from npml_ros.kinematics.model import ArmModel
-from npml_ros.kinematics.residual import Estimate, conditioned, tuned, with_refined_chain
+from npml_ros.kinematics.residual import Estimate, conditioned, projected, tuned, with_refined_chain
 from npml_ros.kinematics.samples import MIN_NOISE, Samples
 from npml_ros.kinematics.term_choice import with_chosen_terms
 
@@ -131,7 +131,7 @@ class Trainer:
         estimate = replace(estimate, noise=estimate.noise * unbiased)
         if estimate.chain.is_bare:
             return estimate
-        absorber = self._absorber(estimate, samples)
+        absorber = projected(estimate, samples, self.budget).absorber
         estimate = with_chosen_terms(estimate, samples, self.wraps, absorber)
         fit = _descended(estimate, samples, absorber)
         if rng is not None and estimate.terms.geometry is None:
@@ -148,10 +148,11 @@ class Trainer:
     def model(self, estimate: Estimate, samples: Samples) -> ArmModel:
         """Fit the chain and the GP's weights to these rows, with the priors of `estimate`."""
         faint = estimate.kernel.amplitude <= _NEGLIGIBLE * estimate.noise
+        projection = None if faint else projected(estimate, samples, self.budget)
         if not estimate.chain.is_bare:
-            fit = _descended(
-                estimate, samples, None if faint else self._absorber(estimate, samples), 5
-            )
+            fit = _descended(estimate, samples, projection.absorber if projection else None, 5)
+            # Another latency gives the GP other inputs.
+            projection = projection if fit.latency == estimate.latency else None
             estimate = replace(estimate, chain=fit.chain, latency=fit.latency)
         chain, size = estimate.chain, 6 * estimate.chain.joints + 6
         covariance = _descended(estimate, samples, None, 1).covariance[:size, :size]
@@ -160,7 +161,9 @@ class Trainer:
             covariance = covariance + np.diag(
                 np.append(np.repeat(chain.kinds == Kind.STILL, 6), np.zeros(6))
             )
-        residual = conditioned(estimate, samples, budget=1 if faint else self.budget)
+        residual = conditioned(
+            estimate, samples, budget=1 if faint else self.budget, projection=projection
+        )
         return ArmModel(
             chain,
             residual,
@@ -170,13 +173,3 @@ class Trainer:
             estimate.lever,
             estimate.latency,
         )
-
-    def _absorber(self, estimate: Estimate, samples: Samples) -> Array:
-        return Projection(
-            estimate.kernel,
-            estimate.noise,
-            samples.joints_when_measured(estimate.latency),
-            counts=samples.count,
-            budget=self.budget,
-            tolerance=estimate.tolerance,
-        ).absorber
