@@ -14,7 +14,8 @@ from npml_ros.errors import InputError
 from npml_ros.gp import Kernel, Projection
 from npml_ros.kinematics.backlash import PLAY, directions
 from npml_ros.kinematics.chain import Chain
-from npml_ros.kinematics.path_solving import solve_path, with_backlash_taken_up
+from npml_ros.kinematics.following import with_backlash_taken_up
+from npml_ros.kinematics.path_solving import solve_path
 from npml_ros.kinematics.reshaping import position_only, with_joint_order
 from npml_ros.kinematics.urdf import Urdf, chain_of
 

@@ -1,6 +1,6 @@
 """The first stage of a fit: the arm's structure, the latency and a robust chain."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -60,6 +60,7 @@ class FirstChain:
     blur: float = 0.0
     latency: float = 0.0
     notes: list[str] = field(default_factory=list)
+    _explored: set[Hashable] = field(default_factory=set)
 
     def free(self) -> Estimate:
         """From the data alone. Where no serial chain fits, the chain stands still."""
@@ -160,9 +161,10 @@ class FirstChain:
 
     def _search(self, samples: Samples, start: Chain | None, descents: int) -> Structure:
         settled = replace(samples, q=samples.joints_when_measured(self.latency))
-        return StructureSearch(settled, self.data.slide_scale, self.rng, self.blur).run(
-            start, descents, self.tick
+        search = StructureSearch(
+            settled, self.data.slide_scale, self.rng, self.blur, self._explored
         )
+        return search.run(start, descents, self.tick)
 
     def _searched(self, start: Chain | None, descents: int) -> Structure:
         found = self._search(

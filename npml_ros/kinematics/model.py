@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from npml_ros.kinematics.urdf import Urdf
 
 _ROWS_PER_CHUNK = 4096
+_FLOAT = np.dtype(np.float64)
 
 
 class Solution(NamedTuple):
@@ -212,11 +213,9 @@ class ArmModel:
 
         No joint passes its limits or moves by over `most`. There is no other guard.
         """
-        goal, q = np.ascontiguousarray(target, np.float64), np.array(start, np.float64)
+        goal, q = np.ascontiguousarray(target, _FLOAT), np.asarray(start, _FLOAT).copy()
         if not (
-            goal.shape == (3,)
-            and q.shape == self._mid_backlash.shape
-            and 0 < most < math.inf
+            goal.ndim == q.ndim == 1
             and math.isfinite(step_towards(self.packed, goal, q, self.limits, float(most)))
         ):
             checked(target, "target", 3), checked(start, "start", self.chain.joints)

@@ -8,20 +8,12 @@ from numpy.typing import ArrayLike
 
 from npml_ros.arrays import Array, Mask, checked
 from npml_ros.errors import InputError
-from npml_ros.kinematics.backlash import PLAY
+from npml_ros.kinematics.following import JUMP, follow, with_backlash_taken_up
 from npml_ros.kinematics.model import ArmModel
 from npml_ros.kinematics.solver import ORIENTATION_WEIGHT, TOLERANCE
 
 ENERGY_TOLERANCE = 0.01
 """m: the most that an energy may expect to miss any point of a path by."""
-_STRIDE = 0.01
-"""m: points further apart are joined by a straight line, which keeps the arm on its branch."""
-_MOST_STRIDES = 200
-_POSTURE_PULL = 5.0
-"""Per metre of path: how fast spare joints return to the first pose, so that laps repeat."""
-_JUMP = 0.3
-"""rad or m of one joint within one stride: a change of branch, or a singularity."""
-_DITHER = 2e-5
 _STARTS = 8
 _SURE_ANGLE = 0.05
 
@@ -58,50 +50,13 @@ def _knows_axes(model: ArmModel) -> bool:
     return bool(not model.chain.is_bare and (tilts[~held] < _SURE_ANGLE**2).all())
 
 
-def with_backlash_taken_up(links: Array, backlash: Array) -> Array:
-    """The readings (n, joints) that put the links at `links`: the inverse of the model's play."""
-    q, direction, last = links.copy(), np.zeros(len(backlash)), links[0]
-    # Over this much of the link's travel the direction goes from 0 to 1. A wide gap needs none.
-    ramp = np.maximum(PLAY + backlash, 1e-12)
-    for row in range(1, len(links) if backlash.any() else 0):
-        now = np.where(
-            np.abs(links[row] - last) > _DITHER * (backlash < -PLAY / 2), links[row], last
-        )
-        direction, last = np.clip(direction + (now - last) / ramp, -1, 1), now
-        q[row] = now - backlash * direction
-    return q
-
-
 def _followed(
     model: ArmModel, positions: Array, rotations: Array | None, start: Array, hold: bool
 ) -> JointPath:
-    count = len(positions)
-    q, errors, jumps = np.empty((count, len(start))), np.empty(count), np.zeros(count, bool)
-    rotation = model.predict_pose(start)[1] if hold else None
-    here, posture, last = start, None, 0
-    for row, target in enumerate(positions):
-        rotation = rotation if rotations is None else rotations[row]
-        length = float(np.linalg.norm(target - positions[last]))
-        turn = 0.0 if rotations is None else float(np.linalg.norm(rotations[row] - rotations[last]))
-        strides = min(int((length + ORIENTATION_WEIGHT * turn) / _STRIDE) + 1, _MOST_STRIDES)
-        moved, longest = here, 0.0
-        for stride in range(1, strides + 1):
-            share, seed, between = stride / strides, moved, rotation
-            if posture is not None:
-                seed = moved + min(_POSTURE_PULL * length / strides, 0.1) * (posture - moved)
-            if rotations is not None and stride < strides:
-                left, _, right = np.linalg.svd(
-                    (1 - share) * rotations[last] + share * rotations[row]
-                )
-                between = left @ right
-            found = model.solve(
-                target + (share - 1) * (target - positions[last]), seed, rotation=between
-            )
-            moved, longest = found.q, max(longest, float(np.abs(found.q - moved).max()))
-        q[row], errors[row] = moved, found.error
-        if found.reached:
-            jumps[row] = posture is not None and last == row - 1 and longest > _JUMP
-            here, posture, last = moved, moved if posture is None else posture, row
+    if hold:
+        rotations = np.tile(model.predict_pose(start)[1], (len(positions), 1, 1))
+    poses = positions if rotations is None else np.hstack((positions, rotations.reshape(-1, 9)))
+    q, errors, jumps = follow(model.packed, poses, start, model.limits)
     return JointPath(q, errors, errors <= TOLERANCE, jumps)
 
 
@@ -111,7 +66,7 @@ def _by_energy(model: ArmModel, name: str, points: Array, guide: JointPath) -> J
     energy = energy_of(model, name)
     q = energy.along(points, guide.q)
     errors = energy.forward.miss(points, q)
-    hops = np.abs(np.diff(q - guide.q, axis=0, prepend=(q - guide.q)[:1])).max(axis=1) > _JUMP
+    hops = np.abs(np.diff(q - guide.q, axis=0, prepend=(q - guide.q)[:1])).max(axis=1) > JUMP
     return JointPath(q, errors, errors <= ENERGY_TOLERANCE, guide.jumps | hops)
 
 
@@ -156,9 +111,7 @@ def solve_path(
         distance = np.linalg.norm(position - points[0], axis=1)
         if turns is not None:
             distance += ORIENTATION_WEIGHT * np.linalg.norm(rotation - turns[0], axis=(1, 2))
-        starts = known[
-            np.argsort(distance)[: _STARTS * (1 + len(known) // 200) : 1 + len(known) // 200]
-        ]
+        starts = known[np.argsort(distance)[:: 1 + len(known) // 200][:_STARTS]]
     else:
         starts = checked(start, "start", model.chain.joints)[None]
     play = model.chain.backlash * backlash

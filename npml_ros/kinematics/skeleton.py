@@ -5,6 +5,7 @@ link before the joint and carried by the link after it, which gives every deriva
 """
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -52,6 +53,12 @@ class Skeleton:
     joints: Indices
     follows: Array
     misfit: float = math.inf
+
+    @property
+    def signature(self) -> Hashable:
+        """What two descents into one minimum share: the structure, and the misfit to 0.1%."""
+        structure = self.slides.tobytes(), self.joints.tobytes(), self.follows.tobytes()
+        return *structure, round(1e3 * math.log(self.misfit))
 
     def reordered(self, order: Indices) -> Self:
         """The same axes, mounted in another order."""

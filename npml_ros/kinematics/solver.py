@@ -107,7 +107,12 @@ def _bounded_step(
 
 @compiled
 def step_towards(model: Array, target: Array, q: Array, bounds: Array, most: float) -> float:
-    """Move `q` in place by one damped step towards `target` (3). Returns the error before it."""
+    """Move `q` in place by one damped step towards `target` (3). Returns the error before it.
+
+    That is NaN for arguments of the wrong length, which are quicker to check here than in Python.
+    """
+    if not (len(target) == 3 and len(q) == bounds.shape[1] and 0 < most < math.inf):
+        return math.nan
     work = np.zeros((7, len(q)))
     jacobian, error = work[:6], np.empty(3)
     distance = pose_error(model, q, work[6], target, error, jacobian)

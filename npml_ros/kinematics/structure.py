@@ -5,7 +5,7 @@ skeleton descends, and is then changed in one way at a time for as long as that 
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import permutations, product
@@ -34,6 +34,8 @@ EXACT, PLAUSIBLE = 0.002, 0.08
 _AGREEING_STARTS, _DOUBT_PER_START = 3, 0.01
 """Starts that must end in a minimum, and the misfit for which one more must."""
 
+Change = Callable[[Skeleton], Skeleton]
+
 
 class Structure(NamedTuple):
     """What the search found.
@@ -59,22 +61,25 @@ class StructureSearch:
     Args:
         slide_scale: (joints,), what turns a column into metres if its joint proves to slide.
         blur: The misfit, as a share of the spread, that noise in the joints would explain.
+        explored: The minima whose neighbours have been tried, here or by a search of the same rows.
     """
 
     def __init__(
-        self, samples: Samples, slide_scale: Array, rng: np.random.Generator, blur: float = 0.0
+        self,
+        samples: Samples,
+        slide_scale: Array,
+        rng: np.random.Generator,
+        blur: float,
+        explored: set[Hashable],
     ) -> None:
         self.still = constant_chain(samples)
         self.moved = np.flatnonzero(np.ptp(samples.q, axis=0) >= STILL_BELOW)
-        self.offsets, self.slide_scale, self.rng = (
-            samples.q - self.still.reference,
-            slide_scale,
-            rng,
-        )
+        self.offsets = samples.q - self.still.reference
+        self.slide_scale, self.rng = slide_scale, rng
         self.size = float(np.linalg.norm(samples.position.std(axis=0)))
         self.seen = np.ascontiguousarray(self._markers(samples.position, samples.rotation))
         self.at_reference = self.seen[np.abs(self.offsets).sum(axis=1).argmin()]
-        self.descents, self.blur = 0, blur
+        self.descents, self.blur, self.explored = 0, blur, explored
 
     def run(self, start: Chain | None, descents: int, tick: Callable[[float], None]) -> Structure:
         """Search from `start`, if given, and from random starts until sure or out of `descents`."""
@@ -155,23 +160,33 @@ class StructureSearch:
         unusual = False
         while True:
             before, n = self._score(best), len(best.slides)
-            thorough = self._share(best) > _CLOSE
-            for change in self._unusual_changes(n, thorough) if unusual else self._changes(n):
+            thorough, place = self._share(best) > _CLOSE, (unusual, best.signature)
+            # Where an earlier start has stood, only the changes that draw lots can end otherwise.
+            new = thorough or place not in self.explored
+            for change in (
+                self._unusual_changes(n, thorough, new) if unusual else self._changes(best, new)
+            ):
                 found = self._descended(change(best), best.misfit)
                 best = found if self._score(found) < self._score(best) - 1e-3 else best
+            if place == (unusual, best.signature):
+                self.explored.add(place)
             stalled = self._score(best) > before - _SAME
             if stalled and unusual:
                 return best
             unusual = stalled
 
-    def _changes(self, n: int) -> Iterator[Callable[[Skeleton], Skeleton]]:
-        for i in range(n):
-            yield partial(self._reversed, i)
-            yield partial(self._other_kind, i)
+    def _changes(self, start: Skeleton, new: bool) -> Iterator[Change]:
+        for i, slides in enumerate(start.slides):
+            if new:
+                yield partial(self._reversed, i)
+            if new or slides:
+                yield partial(self._other_kind, i)
             yield partial(self._redrawn, i, 1)
             yield partial(self._redrawn, i, 3)
 
-    def _unusual_changes(self, n: int, thorough: bool) -> Iterator[Callable[[Skeleton], Skeleton]]:
+    def _unusual_changes(self, n: int, thorough: bool, new: bool) -> Iterator[Change]:
+        if not new:
+            return
         for i, sign, redrawn in product(range(1, n), (1, -1), range(3 if thorough else 1)):
             yield partial(self._coupled, i, sign, redrawn)
         for i, j in permutations(range(n), 2):
@@ -235,9 +250,8 @@ class StructureSearch:
         coupling, orientation = np.eye(len(order)), np.eye(3)
         coupling[self.moved] += best.follows[:, order]
         if len(markers) > 1:
-            orientation = Rotation.align_vectors(markers[1:] - markers[0], np.eye(3)[:2])[
-                0
-            ].as_matrix()
+            turn = Rotation.align_vectors(markers[1:] - markers[0], np.eye(3)[:2])[0]
+            orientation = turn.as_matrix()
         reference = (self.still.reference * scale)[order]
         chain = Chain(twists, kinds, reference, markers[0], orientation, 0 * scale, coupling)
         return Structure(chain, order, scale, self._share(best), confirmed)

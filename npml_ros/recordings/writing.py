@@ -4,9 +4,9 @@ import csv
 import io
 from collections.abc import Sequence
 
-import numpy as np
-
 from npml_ros.arrays import Array
+
+_ROWS_AT_ONCE = 4096
 
 
 def csv_text(names: Sequence[str], rows: Array) -> str:
@@ -15,5 +15,8 @@ def csv_text(names: Sequence[str], rows: Array) -> str:
     # A spreadsheet would run a name that starts like a formula.
     safe = [f"'{name}" if name[:1] in "=+-@" else name for name in names]
     csv.writer(text, lineterminator="\n").writerow(safe)
-    np.savetxt(text, rows, fmt="%.7f", delimiter=",")
+    line = ",".join(["%.7f"] * len(names)) + "\n"
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        some = rows[start : start + _ROWS_AT_ONCE]
+        text.write(line * len(some) % tuple(some.ravel().tolist()))
     return text.getvalue()
