@@ -19,7 +19,7 @@ from npml_ros.kinematics.energies.base import FEWEST_ROWS
 from npml_ros.kinematics.energies.storage import energy_of
 from npml_ros.kinematics.model import ArmModel
 from npml_ros.kinematics.residual import prior_kernel
-from npml_ros.kinematics.rotations import quaternion_from
+from npml_ros.kinematics.rotations import quaternion_from, turns_between
 from npml_ros.kinematics.samples import Samples
 from npml_ros.kinematics.swing import Swing
 
@@ -77,6 +77,7 @@ def warm_up_learner() -> None:
     pairing.pair(pairing.take(0.0), 0.0)
     q = rng.normal(size=(12, 3))
     samples = Samples.visited(q, model.predict(q))
+    turns_between(np.eye(3)[None], np.eye(3)[None])
     list(islice(search_chains(samples, rng, terms=Terms.geometry_only(3)), 1))
     gp = OnlineGP.resume(model.residual, budget=2)
     gp.update(q[0], np.zeros(3))
