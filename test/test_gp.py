@@ -18,6 +18,7 @@ from npml_ros.gp import (
     fit_hyperparameters,
     log_marginal_likelihood,
 )
+from npml_ros.gp.exponential import exponentiate
 
 KERNEL = Kernel(1.3, [0.8, 1.5, 1.1], [True, False, True])
 
@@ -169,3 +170,18 @@ def test_bad_input_is_named_and_changes_nothing():
 def test_the_example_learns_online_as_well_as_the_exact_gp():
     errors = runpy.run_path(str(Path(__file__).parent.parent / "examples/online_gp.py"))["main"]()
     assert errors["online"] < 1.2 * errors["exact"] < 0.003
+
+
+def test_the_compiled_exponential_equals_numpys():
+    x = np.concatenate((np.geomspace(1e-20, 700, 5000), [0.0, 750.0, 1e300, np.inf, np.nan]))
+    values = x.copy()
+    exponentiate(values, -1.0, 2.0)
+    np.testing.assert_allclose(values, 2 * np.exp(-x), rtol=2e-13)
+    np.testing.assert_allclose(values, 2 * np.exp(-x), rtol=0, atol=5e-16)
+
+
+@pytest.mark.parametrize("noise", [-0.1, np.nan])
+@pytest.mark.parametrize("function", [condition, fit_hyperparameters])
+def test_a_noise_that_is_no_deviation_is_refused(function, noise):
+    with pytest.raises(InputError, match="noise"):
+        function(Kernel(1.0, [1.0]), noise, [[0.0]], [[1.0]])

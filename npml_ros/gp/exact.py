@@ -34,9 +34,11 @@ def training_rows(
 
 
 def _factorise(gram: Array, kernel: Kernel, noise: float, counts: Array) -> Array:
-    noisy = gram.copy()
-    noisy.flat[:: len(gram) + 1] += noise**2 / counts + NUGGET * kernel.variance
-    factor, failed = scipy.linalg.lapack.dpotrf(noisy.T, lower=True, overwrite_a=True)
+    """The Cholesky factor with the noise added, written over `gram`."""
+    if not 0 <= noise < math.inf:
+        raise InputError(f"noise is a standard deviation, so it cannot be {noise}.")
+    gram.flat[:: len(gram) + 1] += noise**2 / counts + NUGGET * kernel.variance
+    factor, failed = scipy.linalg.lapack.dpotrf(gram.T, lower=True, overwrite_a=True)
     if failed:
         raise FitError(f"The covariance matrix is singular. Raise the noise above {noise:g}.")
     return np.asarray(factor)
@@ -59,7 +61,7 @@ def log_marginal_likelihood(
     x, y, counts = training_rows(kernel, x, y, counts)
     outputs = y.shape[1]
     gram = kernel(x, x)
-    factor = _factorise(gram, kernel, noise, counts)
+    factor = _factorise(gram.copy(), kernel, noise, counts)
     alpha = scipy.linalg.cho_solve((factor, True), y, check_finite=False)
     value = -0.5 * np.vdot(y, alpha) - outputs * np.log(factor.diagonal()).sum()
     value -= 0.5 * y.size * math.log(2 * math.pi)
@@ -113,6 +115,10 @@ def fit_hyperparameters(
         likelihood: What computes it, called as `log_marginal_likelihood` is.
     """
     x, y, counts = training_rows(kernel, x, y, counts)
+    if not 0 < noise < math.inf:
+        raise InputError(f"The first guess of the noise must be above zero, not {noise}.")
+    if restarts < 0:
+        raise InputError(f"restarts must be 0 or more, not {restarts}.")
 
     def logarithms(source: Kernel) -> Array:
         return np.log(np.concatenate(([source.amplitude], source.lengthscales, [noise])))

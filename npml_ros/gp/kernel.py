@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from npml_ros.arrays import Array, Indices, Mask, checked
 from npml_ros.compiled import compiled
 from npml_ros.errors import InputError
+from npml_ros.gp.exponential import exponentiate
 
 NUGGET = 1e-10
 """Share of the prior variance added to a basis Gram matrix, so that it stays factorable."""
@@ -39,8 +40,7 @@ def covariances(features: Array, basis: Array, stride: int, variance: float, out
         value = features[f]
         for i in range(count):
             out[i] += (row[i] - value) ** 2
-    for i in range(count):
-        out[i] = variance * math.exp(-0.5 * out[i])
+    exponentiate(out, -0.5, variance)
 
 
 @compiled
