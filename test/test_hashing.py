@@ -9,6 +9,7 @@ import pytest
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits
+from sklearn.linear_model import RidgeClassifier
 from sklearn.metrics import average_precision_score, pairwise_distances
 from sklearn.preprocessing import KernelCenterer
 
@@ -58,11 +59,22 @@ def test_kernel_lsh_collides_as_the_angle_in_feature_space_says():
     assert collision_error(bits, gram[:30, :30]).mean() < 0.015
 
 
-def test_pre_images_keep_the_recall_with_two_points_a_bit():
+def test_pre_images_keep_the_recall_with_one_point_a_bit():
     plain, fast = (KernelLSH(pre_images=flag, random_state=0) for flag in (False, True))
     assert recall(fast) > recall(plain) - 0.02 > 0.9
-    assert len(fast.points_) == 128
+    assert len(fast.points_) == 64
     np.testing.assert_allclose(fast.transform(ROWS).mean(axis=0), 0.5, atol=0.01)
+
+
+@pytest.mark.parametrize("pre_images", [False, True])
+@pytest.mark.parametrize("columns", [slice(None), slice(20, 22)], ids=["wide", "ill-conditioned"])
+def test_kernel_bits_are_those_of_double_precision_wherever_the_rows_lie(columns, pre_images):
+    x = X[:, columns] + np.random.default_rng(0).random(X[:, columns].shape) + 1e9
+    model = KernelLSH(pre_images=pre_images, random_state=0).fit(x)
+    values = np.exp(-model.kernel_.gamma * cdist(x, model.points_, "sqeuclidean"))
+    bits = model.transform(x)
+    assert (bits == (values @ model.weights_ >= model.thresholds_)).mean() > 0.999
+    assert np.abs(bits.mean(axis=0) - 0.5).mean() < 0.1
 
 
 @pytest.mark.parametrize("dense_size", [1000, 0], ids=["dense", "Lanczos"])
@@ -143,6 +155,12 @@ def test_class_bits_raise_precision_at_equal_length(settings):
     assert mean_average_precision(augmented) > 1.5 * mean_average_precision(base.fit(ROWS))
 
 
+@pytest.mark.parametrize("bits", [10, 16, 24, 32, 64])
+def test_the_class_code_fills_half_of_the_bits_or_more(bits):
+    model = AugmentedHashing(RandomHyperplanes(), bits).fit(ROWS[:300], FEW[:300])
+    assert bits / 2 <= 10 * model.n_copies_ <= bits
+
+
 def test_one_fit_to_the_classes_equals_a_fit_for_each_column():
     x, y, base = ROWS[:300], FEW[:300], RandomHyperplanes(8, random_state=0)
     model = AugmentedHashing(base, code="laplacian", decode=False).fit(x, y)
@@ -181,6 +199,16 @@ def test_the_index_finds_the_neighbours_among_few_candidates_after_pickling(scan
     assert (np.sort(everything) == np.arange(800)).all()
 
 
+def test_an_index_of_one_row_finds_it():
+    assert HashIndex(n_neighbors=1).fit([[1.0, 2.0]]).kneighbors([[4.0, 6.0]]) == ([[5.0]], [[0]])
+
+
+@pytest.mark.parametrize("queries", [QUERIES + np.nan, QUERIES[:, 1:], QUERIES[:0], QUERIES[0]])
+def test_bad_queries_are_refused(queries):
+    with pytest.raises(NpmlError):
+        RandomHyperplanes().fit(ROWS).transform(queries)
+
+
 def test_a_missing_faiss_names_the_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "faiss", None)
     with pytest.raises(NpmlError, match=r'pip install "\.\[hashing\]"'):
@@ -197,6 +225,9 @@ def test_a_missing_faiss_names_the_command(monkeypatch):
         (AugmentedHashing(RandomHyperplanes(), code="laplacian", n_code_bits=3), "share only"),
         (AugmentedHashing(RandomHyperplanes(), code="laplacian", n_code_bits=10), "9 bits at most"),
         (AugmentedHashing(RandomHyperplanes(), code="ovr"), "one_vs_rest"),
+        (AugmentedHashing(RandomHyperplanes), r"Write RandomHyperplanes\(\)"),
+        (AugmentedHashing(RandomHyperplanes(), classifier=RidgeClassifier()), "-1 for a class"),
+        (HashIndex("spectral"), "hasher must be"),
         (HashIndex(metric="l1"), "euclidean, cosine"),
     ],
 )

@@ -193,3 +193,18 @@ def test_what_cannot_work_is_explained(model, message):
     x, y = waves(200, 2)
     with pytest.raises(NpmlError, match=message):
         model.fit(x, y).predict(x, return_std=True)
+
+
+def test_an_angle_that_makes_many_turns_is_learned():
+    x = np.random.default_rng(0).uniform(-600, 600, (200, 1))
+    model = GPRegressor(periodic=True).fit(x[:100], np.sin(3 * x[:100, 0]))
+    assert model.score(x[100:], np.sin(3 * x[100:, 0])) > 0.99
+
+
+@pytest.mark.parametrize("form", [dict, pd.Series])
+def test_named_noise_is_matched_to_the_columns(form):
+    x, y = waves(30, 2)
+    model = HessianCorrected(GPRegressor(), form({"b": 0.0, "a": 0.1}))
+    assert model.fit(pd.DataFrame(x, columns=["a", "b"]), y).input_std_.tolist() == [0.1, 0.0]
+    with pytest.raises(NpmlError, match="input_std names"):
+        model.fit(pd.DataFrame(x, columns=["a", "c"]), y)

@@ -1,12 +1,14 @@
 """The semi-supervised classifiers, against dense formulas and supervised peers."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits, make_blobs, make_moons
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.kernel_ridge import KernelRidge
+from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
@@ -19,6 +21,7 @@ from npml_ros.semi_supervised import (
     TransductiveSVM,
     UnreachedWarning,
     harmonic,
+    laplacian_rls,
 )
 from npml_ros.semi_supervised.graph import neighbour_graph
 from npml_ros.semi_supervised.neighbours import nearest
@@ -93,6 +96,31 @@ def test_a_part_with_no_label_is_reported_and_not_guessed(names):
         assert (LaplacianRLS().fit(x, y).unreached_ == (blob == 2)).all()
 
 
+@pytest.mark.parametrize("form", [list, pd.Series])
+@pytest.mark.parametrize(
+    "names", [[0, 1, np.nan], [0, 1, None], ["a", "b", None], ["a", "b", " "], ["a", "b", pd.NA]]
+)
+def test_an_empty_cell_is_no_label_and_is_not_scored(names, form):
+    x, y = cloud(classes=2)
+    labels = form([names[label] for label in y])
+    model = LabelPropagation().fit(x, labels)
+    assert model.transduction_.tolist() == [
+        names[i] for i in LabelPropagation().fit(x, y).transduction_
+    ]
+    assert model.score(x, labels) == (model.predict(x) == np.array(names[:2])[y])[y >= 0].mean()
+
+
+def test_cross_validation_scores_the_labelled_rows():
+    x, y = make_moons(400, noise=0.07, random_state=1)
+    assert cross_val_score(LaplacianRLS(), x, few(y, 20), cv=2).min() > 0.9
+
+
+def test_rows_far_from_the_origin_are_classed_alike():
+    x, y = cloud()
+    near, far = (LaplacianRLS().fit(x + at, y).decision_function(x + at) for at in (0, 1e9))
+    np.testing.assert_allclose(far, near, atol=1e-3)
+
+
 def test_laplacian_rls_without_the_graph_is_kernel_ridge():
     x, y = cloud(classes=2)
     model = LaplacianRLS(kernel=Kernel(1.0, np.ones(4)), ridge=0.1, smoothness=0).fit(x, y)
@@ -101,7 +129,8 @@ def test_laplacian_rls_without_the_graph_is_kernel_ridge():
 
 
 @pytest.mark.parametrize("n_basis", [150, 40])
-def test_laplacian_rls_minimises_its_objective(n_basis):
+def test_laplacian_rls_minimises_its_objective(n_basis, monkeypatch):
+    monkeypatch.setattr(laplacian_rls, "_BLOCK", 16)
     x, y = cloud(classes=2)
     model = LaplacianRLS(gamma=0.5, ridge=0.1, smoothness=0.3, n_basis=n_basis).fit(x, y)
     w, f = neighbour_graph(x, 10).toarray(), model.decision_function(x)
@@ -115,7 +144,7 @@ def test_the_transductive_svm_without_unlabelled_cost_is_an_svm():
     x, y = cloud(classes=2)
     model = TransductiveSVM(gamma=0.3, C=2, C_unlabelled=0).fit(x, y)
     peer = SVC(gamma=0.3, C=2).fit(x[y >= 0], y[y >= 0])
-    np.testing.assert_allclose(model.decision_function(x), peer.decision_function(x), atol=1e-6)
+    np.testing.assert_allclose(model.decision_function(x), peer.decision_function(x), atol=peer.tol)
 
 
 def test_the_transductive_svm_moves_its_boundary_into_the_gap():
@@ -154,7 +183,7 @@ def test_sparse_rows_give_what_dense_ones_do(classifier):
         *((classifier(), [-1] * 4, "Every label is -1") for classifier in CLASSIFIERS),
         (LaplacianRLS(), [0, 0, -1, -1], "Only one class"),
         (LaplacianRLS(kernel="RBF"), [0, 1, -1, -1], "rbf, linear"),
-        (LabelPropagation(), [0, 1, np.nan, -1], "NaN"),
+        (LabelPropagation(), [0, 1, np.inf, -1], "infinity"),
         (LabelPropagation(transition="P"), [0, 1, -1, -1], "average, spread"),
         (TransductiveSVM(class_shares=[1, 0]), [0, 1, -1, -1], "above zero"),
     ],

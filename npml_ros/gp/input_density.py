@@ -26,6 +26,11 @@ _EXACT_COLUMN_BLUR = 0.3
 _LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
 
 
+def spread(values: Array) -> Array:
+    """Each column's standard deviation, or 1 where it is constant."""
+    return np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), 1.0)
+
+
 def noise_per_column(std: ArrayLike | None, name: str, columns: int) -> Array:
     """(columns,) standard deviations, from one number or one for each column."""
     values = checked(np.ravel(std), name, None)  # type: ignore[arg-type]
@@ -136,9 +141,9 @@ class InputDensity:
     """The density of inputs `x` (n, columns), which were observed with noise `std` (columns,)."""
 
     def __init__(self, x: Array, std: Array) -> None:
-        spread = np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), 1.0)
+        size = spread(x)
         self._std, self._centre = std, x.mean(axis=0)
-        self._unit = np.where(std > 0, np.maximum(std, 1e-6 * spread), _EXACT_COLUMN_BLUR * spread)
+        self._unit = np.where(std > 0, np.maximum(std, 1e-6 * size), _EXACT_COLUMN_BLUR * size)
         some = np.random.default_rng(0).permutation(len(x))[:_MOST_ROWS]
         z = (x[some] - self._centre) / self._unit
         apart = [_best_density(column[:, None]) for column in z.T]

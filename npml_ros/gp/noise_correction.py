@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, RegressorMixin, clone
 from sklearn.utils import Tags, get_tags
 
-from npml_ros.arrays import Array, Indices
+from npml_ros.arrays import Array, Indices, checked
 from npml_ros.errors import InputError
 from npml_ros.gp.input_density import noise_per_column
 from npml_ros.gp.regressor import GPRegressor
-from npml_ros.gp.validation import Rows, training_data
+from npml_ros.gp.validation import Rows, require_estimator, training_data
 
 _SPLITS = 2
 _FEWEST_ROWS = 20
@@ -58,13 +58,22 @@ class NoiseCorrection(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
     input_std: ArrayLike
 
     def _training_data(self, X: Rows, y: ArrayLike) -> tuple[Array, Array]:
-        if not (hasattr(self.regressor, "fit") and hasattr(self.regressor, "predict")):
-            raise InputError(f"regressor must be a scikit-learn regressor, not {self.regressor!r}.")
+        require_estimator("regressor", self.regressor, "predict", "a scikit-learn regressor")
         # Wrappers often take several outputs without declaring it, so the regressor decides.
         several = get_tags(self).target_tags.multi_output or np.asarray(y).shape[1:] > (1,)
         X, y = training_data(self, X, y, dtype=np.float64, multi_output=several, y_numeric=True)
-        self.input_std_ = noise_per_column(self.input_std, "input_std", X.shape[1])
-        return X, np.asarray(y, np.float64)
+        self.input_std_ = noise_per_column(self._std_in_order(), "input_std", X.shape[1])
+        return X, checked(y, "y", *y.shape)
+
+    def _std_in_order(self) -> ArrayLike:
+        """A dictionary or a pandas Series is matched to the columns by name."""
+        given: Any = self.input_std
+        if not (hasattr(given, "keys") and hasattr(self, "feature_names_in_")):
+            return self.input_std
+        columns = list(self.feature_names_in_)
+        if set(given.keys()) != set(columns):
+            raise InputError(f"input_std names {list(given.keys())}, but X has {columns}.")
+        return [given[column] for column in columns]
 
     def _predictions(self, regressor: Any, x: Array, **options: Any) -> Any:
         """Predict, with the column names that the regressor was fitted with."""

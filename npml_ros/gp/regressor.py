@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_random_state
 
-from npml_ros.arrays import Array
+from npml_ros.arrays import Array, checked
 from npml_ros.errors import InputError
 from npml_ros.gp import low_rank
 from npml_ros.gp.exact import fit_hyperparameters
+from npml_ros.gp.input_density import spread
 from npml_ros.gp.kernel import Kernel
 from npml_ros.gp.validation import Rows, query_data, require_counts, require_positive, training_data
 
@@ -67,25 +68,36 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def fit(self, X: Rows, y: ArrayLike) -> Self:
         """Learn from inputs (n, inputs) and outputs (n,) or (n, outputs)."""
         X, y = training_data(self, X, y, dtype=np.float64, multi_output=True, y_numeric=True)
+        y = checked(y, "y", *y.shape)
         noise = _FIRST_NOISE if self.noise is None else self.noise
         require_positive(noise=noise)
         require_counts(0, restarts=self.restarts)
         if not isinstance(self.kernel, Kernel | None):
             raise InputError(f"kernel must be an npml_ros.gp.Kernel, not {self.kernel!r}.")
+        if self.kernel and self.kernel.inputs != X.shape[1]:
+            raise InputError(
+                f"kernel has {self.kernel.inputs} length scale(s), and X has {X.shape[1]} columns. "
+                "Give one for each column."
+            )
         if len(X) > MAX_ROWS:
             raise InputError(
                 f"{len(X)} rows are more than the {MAX_ROWS} of an exact GP. "
                 "Use npml_ros.gp.Projection or OnlineGP, or fit a sample."
             )
-        y = np.asarray(y, np.float64)
-        self.y_mean_, self.y_std_ = y.mean(axis=0), _spread(y)
+        self.y_mean_, self.y_std_ = y.mean(axis=0), spread(y)
         y = ((y - self.y_mean_) / self.y_std_).reshape(len(X), -1)
-        kernel = self.kernel or Kernel(1.0, _spread(X) * math.sqrt(X.shape[1]), self.periodic)
+        kernel = self.kernel or self._first_kernel(X)
         if self.optimize:
             kernel, noise = self._search(kernel, noise, X, y)
         self.kernel_, self.noise_, self.noise_std_ = kernel, noise, noise * self.y_std_
         self.posterior_ = low_rank.condition(kernel, noise, X, y)
         return self
+
+    def _first_kernel(self, x: Array) -> Kernel:
+        kernel = Kernel(1.0, spread(x), self.periodic)
+        # However many turns an angle makes, its sine and cosine spread no further.
+        scales = np.minimum(kernel.lengthscales, np.where(kernel.periodic, 2.0, np.inf))
+        return Kernel(1.0, scales * math.sqrt(x.shape[1]), self.periodic)
 
     def _search(self, first: Kernel, noise: float, x: Array, y: Array) -> tuple[Kernel, float]:
         """Search on a share of the rows first, which leaves few steps to take on all of them."""
@@ -142,8 +154,3 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def _in_output_units(self, values: Array) -> Array:
         return (values if np.ndim(self.y_std_) else values[..., 0]) * self.y_std_
-
-
-def _spread(values: Array) -> Array:
-    """Each column's standard deviation, or 1 where it is constant."""
-    return np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), 1.0)

@@ -1,5 +1,6 @@
 """Augmented hashing (Bodó and Csató 2014): a hash, then the predicted codeword of the class."""
 
+import math
 from typing import Any, Self
 
 import numpy as np
@@ -9,14 +10,11 @@ from sklearn.utils import Tags
 
 from npml_ros.arrays import Array, Indices, Mask, checked
 from npml_ros.errors import InputError
-from npml_ros.gp.validation import Rows, require_choice, require_counts
+from npml_ros.gp.validation import Rows, require_choice, require_counts, require_estimator
 from npml_ros.hashing import codes
 from npml_ros.hashing.hasher import Hasher
 from npml_ros.semi_supervised import UNLABELLED, LabelPropagation, LaplacianRLS
 from npml_ros.semi_supervised.labels import partly_labelled
-
-_CLASS_SHARE = 0.75
-"""Of a given length. One copy of a short codeword is drowned by a long hash."""
 
 
 class AugmentedHashing(MetaEstimatorMixin, Hasher):
@@ -32,8 +30,8 @@ class AugmentedHashing(MetaEstimatorMixin, Hasher):
         similarity: For "laplacian": "centroid", "cosine", "neighbours" or a (classes, classes)
             matrix in sorted order.
         n_code_bits: For "laplacian": its length, by default classes - 1 or all of `n_bits`.
-        n_copies: Of the codeword. By default as many as fit in three quarters of `n_bits` or,
-            without it, enough to match the base's length.
+        n_copies: Of the codeword. By default as many as fit in three quarters of `n_bits`, but
+            enough to fill half. Without `n_bits`, enough to match the base's length.
         classifier: Takes -1 as unlabelled. By default a `LaplacianRLS`.
         decode: Replace the predicted bits by the likeliest codeword, which corrects errors.
 
@@ -68,14 +66,12 @@ class AugmentedHashing(MetaEstimatorMixin, Hasher):
         require_choice("code", self.code, ("one_vs_rest", "two_vs_rest", "laplacian"))
         counts = {name: getattr(self, name) for name in ("n_bits", "n_code_bits", "n_copies")}
         require_counts(1, **{name: count for name, count in counts.items() if count is not None})
-        if not hasattr(self.base, "n_bits"):
-            raise InputError(f"base must be a hash with n_bits, not {self.base!r}.")
+        require_estimator("base", self.base, "n_bits", "a hash with n_bits")
         X, self.classes_, indices = partly_labelled(self, X, y)
         self.codebook_ = self._codebook(X, indices)
         self.min_distance_ = codes.minimum_distance(self.codebook_)
         length = self.codebook_.shape[1]
-        room = self.base.n_bits + length - 1 if self.n_bits is None else _CLASS_SHARE * self.n_bits
-        self.n_copies_ = self.n_copies or max(1, int(room // length))
+        self.n_copies_ = self.n_copies or self._copies(length)
         class_bits = self.n_copies_ * length
         self._n_features_out = self.n_bits or self.base.n_bits + class_bits
         if class_bits > self._n_features_out:
@@ -91,7 +87,19 @@ class AugmentedHashing(MetaEstimatorMixin, Hasher):
         columns = np.where(indices == UNLABELLED, UNLABELLED, self.codebook_[indices].T.astype(int))
         targets = [indices] if self.by_class_ else columns
         self.classifiers_ = [clone(classifier).fit(X, target) for target in targets]
+        if UNLABELLED in self.classifiers_[0].classes_:
+            raise InputError(
+                f"{type(classifier).__name__} takes the label -1 for a class. Use a "
+                "semi-supervised classifier, such as LaplacianRLS."
+            )
         return self
+
+    def _copies(self, length: int) -> int:
+        if self.n_bits is None:
+            return math.ceil(self.base.n_bits / length)
+        # One copy of a short codeword is drowned by a long hash.
+        room = self.n_bits / length
+        return max(math.floor(0.75 * room), math.ceil(0.5 * room))
 
     def _codebook(self, x: Rows, indices: Indices) -> Mask:
         count, labelled = len(self.classes_), np.flatnonzero(indices != UNLABELLED)

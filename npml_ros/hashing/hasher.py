@@ -4,11 +4,13 @@ from abc import ABC, abstractmethod
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
-from npml_ros.arrays import Mask
+from npml_ros.arrays import Array, Mask
 from npml_ros.errors import InputError
+from npml_ros.gp.pairwise import chunks
 from npml_ros.gp.validation import Rows, query_data, require_counts, training_data
 
 MAX_BITS = 2**16
@@ -24,9 +26,7 @@ class Hasher(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
     def transform(self, X: Rows) -> Mask:
         """(n, features) -> (n, bits), boolean."""
         X = query_data(self, X, **ROW_FORMAT)
-        starts = range(0, X.shape[0], _ROWS_PER_CHUNK)
-        chunks = (X[at : at + _ROWS_PER_CHUNK].astype(np.float64, copy=False) for at in starts)
-        return np.concatenate([self._bits(chunk) for chunk in chunks])
+        return np.concatenate([self._bits(rows) for rows in chunks(X, _ROWS_PER_CHUNK)])
 
     @abstractmethod
     def _bits(self, x: Rows) -> Mask: ...
@@ -59,3 +59,9 @@ class UnsupervisedHasher(Hasher):
 def sample(x: Rows, most: int, rng: np.random.RandomState) -> Rows:
     """A copy of at most this many rows, in double precision."""
     return x[np.sort(rng.permutation(x.shape[0])[:most])].astype(np.float64, copy=False)
+
+
+def sides(x: Rows, normals: Array, thresholds: Array) -> Mask:
+    """[x'normal ≥ threshold] for each plane. Dense rows are multiplied in their own precision."""
+    dtype = np.float64 if sparse.issparse(x) else x.dtype
+    return x @ normals.astype(dtype, copy=False) >= thresholds.astype(dtype, copy=False)

@@ -8,7 +8,7 @@ from sklearn.utils import check_random_state
 from npml_ros.arrays import Mask
 from npml_ros.gp.pairwise import column_means
 from npml_ros.gp.validation import Rows
-from npml_ros.hashing.hasher import UnsupervisedHasher
+from npml_ros.hashing.hasher import UnsupervisedHasher, sides
 
 
 class RandomHyperplanes(UnsupervisedHasher):
@@ -29,4 +29,4 @@ class RandomHyperplanes(UnsupervisedHasher):
         self.thresholds_ = column_means(x) @ self.normals_ if self.center else np.zeros(self.n_bits)
 
     def _bits(self, x: Rows) -> Mask:
-        return x @ self.normals_ >= self.thresholds_
+        return sides(x, self.normals_, self.thresholds_)

@@ -14,8 +14,17 @@ from sklearn.utils.extmath import row_norms
 from npml_ros.arrays import Array, Indices
 from npml_ros.errors import InputError, NpmlError
 from npml_ros.extras import how_to_install
-from npml_ros.gp.validation import Rows, query_data, require_choice, require_counts, training_data
-from npml_ros.hashing.hasher import ROW_FORMAT
+from npml_ros.gp.pairwise import chunks
+from npml_ros.gp.validation import (
+    Rows,
+    query_data,
+    require_choice,
+    require_counts,
+    require_estimator,
+    training_data,
+)
+from npml_ros.hashing.hasher import ROW_FORMAT, Hasher
+from npml_ros.hashing.hyperplanes import RandomHyperplanes
 from npml_ros.hashing.rerank import squared_distances
 from npml_ros.hashing.spectral import LinearSpectralHashing
 
@@ -23,7 +32,9 @@ _DEFAULT_BITS = 256
 _SCAN_ROWS = 50_000
 """Up to this many, every code is compared. More are sorted into √n cells."""
 _ROWS_PER_CELL_IN_TRAINING = 40
-_QUERIES_PER_CHUNK = 1024
+_QUERIES_PER_CHUNK, _QUERIES_PER_SEARCH = 1024, 32
+_MOST_BUCKET_ENTRIES = 2**19
+"""Bits times candidates. Faiss reserves that many indices for each query of a search."""
 
 
 def _faiss() -> Any:
@@ -64,12 +75,15 @@ class HashIndex(BaseEstimator):
         """Learn the hash from rows (n, features), and index a copy of them. `y` is for the hash."""
         faiss = _faiss()
         require_choice("metric", self.metric, ("euclidean", "cosine"))
+        require_counts(n_candidates=self.n_candidates)
+        self._cosine = self.metric == "cosine"
         self.rows_ = self._scaled(training_data(self, X, order="C", copy=True, **ROW_FORMAT))
         if sparse.issparse(self.rows_):
             self.rows_.sum_duplicates()
         self._empty = row_norms(self.rows_) == 0
-        default = LinearSpectralHashing(_DEFAULT_BITS, rotate=True)
-        self.hasher_ = clone(default if self.hasher is None else self.hasher).fit(self.rows_, y)
+        hasher = self._default_hasher() if self.hasher is None else self.hasher
+        require_estimator("hasher", hasher, "transform", "a transformer to bits")
+        self.hasher_ = clone(hasher).fit(self.rows_, y)
         codes = self._codes(self.rows_)
         bits = 8 * codes.shape[1]
         self._search = faiss.IndexBinaryFlat(bits)
@@ -80,6 +94,11 @@ class HashIndex(BaseEstimator):
         self._search.add(codes)
         return self
 
+    def _default_hasher(self) -> Hasher:
+        if self.rows_.shape[0] <= self.n_candidates:  # Every row is a candidate, whatever its code.
+            return RandomHyperplanes(_DEFAULT_BITS, center=True, random_state=0)
+        return LinearSpectralHashing(_DEFAULT_BITS, rotate=True)
+
     def kneighbors(
         self, X: Rows, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
@@ -89,27 +108,31 @@ class HashIndex(BaseEstimator):
         require_counts(n_neighbors=k, n_candidates=self.n_candidates, n_probes=self.n_probes)
         if k > size:
             raise InputError(f"{k} neighbours were asked for, but the index has {size} rows.")
-        starts = range(0, X.shape[0], _QUERIES_PER_CHUNK)
-        parts = [self._nearest(X[at : at + _QUERIES_PER_CHUNK], k) for at in starts]
+        parts = [self._nearest(queries, k) for queries in chunks(X, _QUERIES_PER_CHUNK)]
         squares, indices = (np.concatenate(part) for part in zip(*parts, strict=True))
-        distances = squares / 2 if self.metric == "cosine" else np.sqrt(squares)
+        distances = squares / 2 if self._cosine else np.sqrt(squares)
         return (distances, indices) if return_distance else indices
 
     def _nearest(self, queries: Rows, k: int) -> tuple[Array, Indices]:
         count = min(max(self.n_candidates, 2 * k), self.rows_.shape[0])
         candidates = self._candidates(self._codes(queries), count, self.n_probes)
         squares = squared_distances(queries, self.rows_, candidates)
-        if self.metric == "cosine":
+        if self._cosine:
             # A row of zeros has no angle. As in scikit-learn, it is at 1 from every row.
             squares[(row_norms(queries) == 0)[:, None] | self._empty[candidates]] = 2.0
-        order = np.argsort(squares, axis=1)[:, :k]
+        order = np.argpartition(squares, k - 1, axis=1)[:, :k]
+        order = np.take_along_axis(order, np.take_along_axis(squares, order, 1).argsort(axis=1), 1)
         return np.take_along_axis(squares, order, 1), np.take_along_axis(candidates, order, 1)
 
     def _candidates(self, codes: NDArray[np.uint8], count: int, probes: int) -> Indices:
-        if not hasattr(self._search, "nprobe"):
-            return self._search.search(codes, count)[1]
-        self._search.nprobe = min(probes, self._search.nlist)
-        found = self._search.search(codes, count)[1]
+        search = self._search
+        # Sorting into a bucket for each distance is several times faster than Faiss's heap.
+        search.use_heap = search.d * count > _MOST_BUCKET_ENTRIES
+        if hasattr(search, "nprobe"):
+            # With buckets, Faiss reads its default of 0 codes as none, not as no limit.
+            search.nprobe, search.max_codes = min(probes, search.nlist), search.ntotal + 1
+        batches = chunks(codes, _QUERIES_PER_SEARCH)
+        found = np.concatenate([search.search(batch, count)[1] for batch in batches])
         short = (found < 0).any(axis=1)
         if short.any():
             found[short] = self._candidates(codes[short], count, 4 * probes)
@@ -122,7 +145,7 @@ class HashIndex(BaseEstimator):
         return np.ascontiguousarray(np.packbits(bits, axis=1))
 
     def _scaled(self, x: Rows) -> Rows:
-        return normalize(x) if self.metric == "cosine" else x
+        return normalize(x) if self._cosine else x
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())

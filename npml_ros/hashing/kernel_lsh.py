@@ -3,17 +3,18 @@
 from typing import Any
 
 import numpy as np
+from scipy import linalg, sparse
 from sklearn.utils import check_random_state
 
 from npml_ros.arrays import Array, Mask
 from npml_ros.errors import InputError
-from npml_ros.gp.pairwise import Gaussian, kernel_function, products
+from npml_ros.gp.pairwise import Expansion, Gaussian, kernel_function, products
 from npml_ros.gp.validation import Rows, require_counts
 from npml_ros.hashing.hasher import UnsupervisedHasher, sample
 
 _SHARPNESS = 1.0
 _PRE_IMAGE_STEPS = 30
-_MEDIAN_ROWS = 5000
+_MEDIAN_ROWS, _PROBE_ROWS = 5000, 100
 
 
 class KernelLSH(UnsupervisedHasher):
@@ -27,9 +28,10 @@ class KernelLSH(UnsupervisedHasher):
         gamma: Of "rbf". By default 1 over the mean squared distance between rows.
         n_anchors: Rows that the kernel is taken against.
         n_per_bit: Anchors in each indicator, at most half of them.
-        pre_images: Replace the positive and the negative part of each w by one point, project
-            w on all those points, and cut at the median. A row then costs 2 n_bits kernel values,
-            whatever `n_anchors`. Needs "rbf". The idea is published; these steps are our own.
+        pre_images: Replace the positive part of each w by one point, project every w on all
+            those points, turn the results at right angles to each other, and cut at the median.
+            A row then costs one kernel value a bit, whatever `n_anchors`. Needs "rbf". The idea
+            is published; these steps are our own.
     """
 
     def __init__(
@@ -69,26 +71,40 @@ class KernelLSH(UnsupervisedHasher):
         weights = vectors[:, kept] / np.sqrt(values[kept]) @ (vectors[:, kept].T @ indicators)
         self.points_, self.weights_, self.thresholds_ = anchors, weights, means @ weights
         if self.pre_images and isinstance(self.kernel_, Gaussian):
-            self.points_ = points = _pre_images(anchors, weights, self.kernel_.gamma)
-            overlaps = self.kernel_(points, anchors) @ weights
-            self.weights_ = np.linalg.lstsq(self.kernel_(points, points), overlaps, rcond=1e-10)[0]
-            self.thresholds_ = np.median(self._scores(some), axis=0)
-
-    def _scores(self, x: Rows) -> Array:
-        return self.kernel_(x, self.points_) @ self.weights_
+            self.points_ = _pre_images(anchors, weights, self.kernel_.gamma)
+            self.weights_ = _projected(self.kernel_, anchors, weights, self.points_)
+        probes = some[:: 1 + some.shape[0] // _PROBE_ROWS]
+        self._scores = Expansion.quickest(self.kernel_, self.points_, self.weights_, probes)
+        if self.pre_images:
+            self.thresholds_ = _middles(self._scores(some))
 
     def _bits(self, x: Rows) -> Mask:
-        return self._scores(x) >= self.thresholds_
+        scores = self._scores(x)
+        return scores >= self.thresholds_.astype(scores.dtype)
+
+
+def _middles(scores: Array) -> Array:
+    """Each column's median, but between two rows: rounding would decide the bit of a row on it."""
+    return np.median(scores[len(scores) % 2 :] if len(scores) > 1 else scores, axis=0)
+
+
+def _projected(kernel: Gaussian, anchors: Rows, weights: Array, points: Array) -> Array:
+    """Weights on the points, of the orthonormal normals nearest to those on the anchors."""
+    values, vectors = np.linalg.eigh(kernel(points, points))
+    kept = values > 1e-10 * values[-1]
+    basis = vectors[:, kept] / np.sqrt(values[kept])
+    return basis @ linalg.polar(basis.T @ kernel(points, anchors) @ weights)[0]
 
 
 def _pre_images(anchors: Rows, weights: Array, gamma: float) -> Array:
-    """Points (2 bits, features): those of the positive parts, then the negative.
+    """Points (bits, features), for the positive parts of the weights (anchors, bits).
 
     The fixed point z = Σ cᵢ k(z, xᵢ) xᵢ / Σ cᵢ k(z, xᵢ) (Mika and others 1999) is a mixture of the
     anchors, so it is iterated on the mixture's shares.
     """
-    parts = np.maximum(np.hstack((weights, -weights)), np.finfo(float).tiny)
-    dots, log_parts = products(anchors, anchors), np.log(parts)
+    parts = np.maximum(weights, 1e-30)
+    moved = anchors if sparse.issparse(anchors) else anchors - anchors[0]
+    dots, log_parts = products(moved, moved), np.log(parts)
     shares = parts / parts.sum(axis=0)
     for _ in range(_PRE_IMAGE_STEPS):
         overlaps = dots @ shares

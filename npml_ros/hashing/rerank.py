@@ -13,10 +13,11 @@ _Csr = tuple[Indices, Indices, Array]
 
 @compiled
 def _dense(queries: Array, x: Array, candidates: Indices, out: Array) -> None:
+    zero = x.dtype.type(0)  # Summing single precision in double would halve the speed.
     for q in range(len(queries)):
         query = queries[q]
         for c in range(candidates.shape[1]):
-            row, total = x[candidates[q, c]], 0.0
+            row, total = x[candidates[q, c]], zero
             for j in range(len(query)):
                 total += (row[j] - query[j]) ** 2
             out[q, c] = total

@@ -6,19 +6,20 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.linalg import LinearOperator, eigsh
 from sklearn.utils import check_random_state
+from sklearn.utils.extmath import row_norms
 
 from npml_ros.arrays import Array, Mask
 from npml_ros.errors import InputError
-from npml_ros.gp.pairwise import column_means, dense, kernel_function, products
+from npml_ros.gp.pairwise import Expansion, column_means, dense, kernel_function, products
 from npml_ros.gp.validation import Rows, require_counts
-from npml_ros.hashing.hasher import UnsupervisedHasher, sample
+from npml_ros.hashing.hasher import UnsupervisedHasher, sample, sides
 
 _SHARPNESS = 1.0
 _MOST_ROWS = 50_000
 _DENSE_SIZE = 1000
 """Larger eigenproblems are solved by Lanczos iteration."""
 _ROTATION_ROWS = 5000
-_ROTATION_STEPS = 30
+_ROTATION_STEPS, _LEAST_GAIN = 30, 1e-3
 
 
 class LinearSpectralHashing(UnsupervisedHasher):
@@ -64,8 +65,9 @@ class LinearSpectralHashing(UnsupervisedHasher):
         rng = check_random_state(self.random_state)
         x = sample(x, _MOST_ROWS, rng)
         self.kernel_ = kernel_function(self.kernel, self.gamma, x, _SHARPNESS)
-        self.anchors_ = None if self.kernel_ is products else sample(x, self.n_anchors, rng)
-        values, normals, centre = self._linear(x) if self.anchors_ is None else self._kernelised()
+        kernelised = self.kernel_ is not products
+        self.anchors_ = sample(x, self.n_anchors, rng) if kernelised else None
+        values, normals, centre = self._kernelised() if kernelised else self._linear(x)
         if not len(values):
             raise InputError(
                 f"There is nothing to cut in {x.shape[0]} sample(s) that are all the same."
@@ -74,17 +76,24 @@ class LinearSpectralHashing(UnsupervisedHasher):
         spare = rng.normal(size=(len(values), self.n_bits - len(values)))
         mixing = np.hstack((np.eye(len(values)), spare))
         if self.rotate:
-            scores = self._features(sample(x, _ROTATION_ROWS, rng)) @ normals - centre @ normals
-            mixing = _quantising_rotation(scores, self.n_bits, rng)
+            some = sample(x, _ROTATION_ROWS, rng)
+            scores = (
+                Expansion(self.kernel_, self.anchors_, normals)(some)
+                if kernelised
+                else some @ normals
+            )
+            mixing = _quantising_rotation(scores - centre @ normals, self.n_bits, rng)
         self.normals_ = normals @ mixing
         self.thresholds_ = centre @ self.normals_
+        if kernelised:
+            self._scores = Expansion.quickest(self.kernel_, self.anchors_, self.normals_, x[:100])
 
     def _linear(self, x: Rows) -> tuple[Array, Array, Array]:
         """Eigenvalues, normals, and the point that the planes pass through."""
         mean = column_means(x)
         degrees = x @ mean * x.shape[0]
         # An empty row, such as a text with no known word, is no part of the graph.
-        filled = np.asarray((x != 0).sum(axis=1)).ravel() > 0
+        filled = row_norms(x, squared=True) > 0
         if filled.any() and (degrees[filled] > 0).all():
             scaled = sparse.diags(np.where(filled, degrees, np.inf) ** -0.5) @ x
             # The first eigenvector is the mean, with eigenvalue 1.
@@ -93,7 +102,11 @@ class LinearSpectralHashing(UnsupervisedHasher):
             if len(values):
                 return values, normals, 0 * mean
         scale = x.shape[0] ** -0.5
-        return *self._leading(x * scale, mean, float(mean @ mean)), mean
+        if sparse.issparse(x):
+            return *self._leading(x * scale, mean, float(mean @ mean)), mean
+        # Centred first, and on a row, so that only rows that are all the same leave nothing.
+        moved = x - x[0]
+        return *self._leading(moved * scale, column_means(moved), 0.0), mean
 
     def _leading(self, rows: Rows, removed: Array, size: float) -> tuple[Array, Array]:
         """The leading eigenpairs of rows' rows - removed removed'."""
@@ -120,11 +133,10 @@ class LinearSpectralHashing(UnsupervisedHasher):
         values, vectors = _top(gram - means - means[:, None] + means.mean(), count, gram.max())
         return values, vectors / np.sqrt(values), means
 
-    def _features(self, x: Rows) -> Rows:
-        return x if self.anchors_ is None else self.kernel_(x, self.anchors_)
-
     def _bits(self, x: Rows) -> Mask:
-        return self._features(x) @ self.normals_ >= self.thresholds_
+        if self.anchors_ is None:
+            return sides(x, self.normals_, self.thresholds_)
+        return self._scores(x) >= self.thresholds_
 
 
 def _top(matrix: Array, count: int, size: float) -> tuple[Array, Array]:
@@ -144,7 +156,12 @@ def _descending(values: Array, vectors: Array, size: float) -> tuple[Array, Arra
 def _quantising_rotation(scores: Array, bits: int, rng: np.random.RandomState) -> Array:
     """(scores' columns, bits) with orthonormal rows, which brings the scores near their signs."""
     target = rng.normal(size=(scores.shape[1], bits))
+    rough = (scores / np.abs(scores).max()).astype(np.float32)
+    total, agreement = rough.sum(axis=0)[:, None], 0.0
     for _ in range(_ROTATION_STEPS):
-        rotation = linalg.polar(target)[0]
-        target = scores.T @ np.sign(scores @ rotation)
-    return rotation
+        rotation = linalg.polar(target.astype(np.float32))[0]
+        target = 2 * (rough.T @ (rough @ rotation > 0).astype(np.float32)) - total
+        before, agreement = agreement, np.vdot(rotation, target)
+        if agreement < (1 + _LEAST_GAIN) * before:
+            break
+    return rotation.astype(np.float64)

@@ -1,16 +1,14 @@
 """What the two kernel classifiers share."""
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags
 
 from npml_ros.arrays import Array, Indices
-from npml_ros.gp.pairwise import KernelFunction, expansion
+from npml_ros.gp.pairwise import Expansion, KernelFunction
 from npml_ros.gp.validation import Rows, query_data
-from npml_ros.semi_supervised.labels import UNLABELLED, Labels
+from npml_ros.semi_supervised.labels import UNLABELLED, Labels, PartlyLabelledClassifier
 
 
-class KernelClassifier(ClassifierMixin, BaseEstimator):
+class KernelClassifier(PartlyLabelledClassifier):
     """f(x) = k(x, basis) · dual_coef + intercept, for each class against the rest.
 
     Two classes need one function, which is positive for the second.
@@ -28,6 +26,10 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
         signs[indices == UNLABELLED] = 0.0
         return signs[:, 1:] if len(self.classes_) == 2 else signs
 
+    def _keep(self, basis: Rows, dual_coef: Array, intercept: Array) -> None:
+        self.basis_, self.dual_coef_, self.intercept_ = basis, dual_coef, intercept
+        self._expansion = Expansion(self.kernel_, basis, dual_coef)
+
     def _winners(self, scores: Array) -> Labels:
         scores = scores.reshape(len(scores), -1)
         two = scores.shape[1] == 1
@@ -36,14 +38,9 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
     def decision_function(self, X: Rows) -> Array:
         """(n, classes), or (n,) for two classes."""
         X = query_data(self, X, accept_sparse="csr", dtype=np.float64)
-        scores = expansion(self.kernel_, X, self.basis_, self.dual_coef_) + self.intercept_
+        scores = self._expansion(X) + self.intercept_
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def predict(self, X: Rows) -> Labels:
         """The class with the highest score."""
         return self._winners(self.decision_function(X))
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags

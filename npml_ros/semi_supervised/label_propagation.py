@@ -6,9 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags
 
 from npml_ros.arrays import Array, Indices, Mask
 from npml_ros.gp.validation import (
@@ -23,6 +21,7 @@ from npml_ros.semi_supervised.graph import links, neighbour_graph, unreached
 from npml_ros.semi_supervised.labels import (
     UNLABELLED,
     Labels,
+    PartlyLabelledClassifier,
     UnreachedWarning,
     named,
     partly_labelled,
@@ -30,7 +29,7 @@ from npml_ros.semi_supervised.labels import (
 from npml_ros.semi_supervised.neighbours import nearest
 
 
-class LabelPropagation(ClassifierMixin, BaseEstimator):
+class LabelPropagation(PartlyLabelledClassifier):
     """Spread labels over a graph W of nearest neighbours: Y ← TY, with the labelled rows held.
 
     With P = D⁻¹W and A = (D_U - W_UU)⁻¹W_UL, the fixed point is A Y_L for T = P, and
@@ -122,11 +121,6 @@ class LabelPropagation(ClassifierMixin, BaseEstimator):
             message = f"{lost} rows lie in a part of the graph with no label, and get no class."
             warnings.warn(message, UnreachedWarning, stacklevel=3)
         return shares
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
 
 def _normalised(scores: Array) -> Array:

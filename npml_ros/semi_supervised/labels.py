@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.multiclass import check_classification_targets
 
-from npml_ros.arrays import Indices
+from npml_ros.arrays import Indices, Mask
 from npml_ros.errors import InputError
-from npml_ros.gp.validation import Rows, training_data
+from npml_ros.gp.validation import Rows, as_input_errors, training_data
 
 UNLABELLED = -1
 Labels = NDArray[Any]
@@ -18,6 +19,44 @@ Labels = NDArray[Any]
 
 class UnreachedWarning(UserWarning):
     """Some rows lie in a part of the graph that has no label."""
+
+
+class PartlyLabelledClassifier(ClassifierMixin, BaseEstimator):
+    """A classifier of rows, dense or sparse, of which some have no label."""
+
+    def score(self, X: Rows, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The accuracy on the rows that have a label, so that cross-validation works as usual."""
+        labels, predicted = _with_gaps_marked(y), self.predict(X)
+        with as_input_errors():
+            check_consistent_length(labels, predicted, sample_weight)
+        known = _is_known(labels) | (UNLABELLED in self.classes_.tolist())
+        if not known.any():
+            raise InputError("No row has a label to score against.")
+        weights = None if sample_weight is None else np.asarray(sample_weight)[known]
+        return float(np.average((labels.ravel() == predicted)[known], weights=weights))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def _with_gaps_marked(y: Any) -> Labels:
+    """The labels, with -1 for an empty cell: None, NaN, pandas's NA or blank text."""
+    labels = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
+    if labels.dtype.kind == "f":
+        return np.where(np.isnan(labels), UNLABELLED, labels)
+    if labels.dtype.kind not in "OU":
+        return labels
+    import pandas as pd
+
+    gaps = pd.isna(labels) | (np.char.strip(labels.astype(str)) == "")
+    return np.array(np.where(gaps, UNLABELLED, labels.astype(object)).tolist())
+
+
+def _is_known(labels: Labels) -> Mask:
+    # Beside names, the number has become text.
+    return ~np.isin(labels.ravel(), ("-1", "-1.0") if labels.dtype.kind == "U" else UNLABELLED)
 
 
 def partly_labelled(
@@ -29,10 +68,11 @@ def partly_labelled(
         fewest: Classes that must have a label.
         signs: Read labels that are all -1 or 1 as two classes. One class could not be learned.
     """
-    X, labels = training_data(estimator, X, y, accept_sparse="csr", dtype=np.float64)
-    # Beside names in a list or a file, the number has become text.
-    known = ~np.isin(labels.astype(str), ("-1", "-1.0"))
-    if signs and labels.dtype.kind in "if" and set(np.unique(labels)) == {-1, 1}:
+    marked = None if y is None else _with_gaps_marked(y)
+    X, labels = training_data(estimator, X, marked, accept_sparse="csr", dtype=np.float64)
+    known = _is_known(labels)
+    # Judged on what was given, since an empty cell is never a class.
+    if signs and labels.dtype.kind in "if" and set(np.asarray(y).flat) == {-1, 1}:
         warnings.warn(
             "The only labels are -1 and 1, so -1 is read as a class and no row as unlabelled. "
             "To leave rows unlabelled, call the classes 0 and 1.",
@@ -40,13 +80,12 @@ def partly_labelled(
         )
         known[:] = True
     if not known.any():
-        raise InputError(f"Every label is {UNLABELLED}. Label at least one row of each class.")
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "The number of unique classes")
-            check_classification_targets(labels[known])
-    except ValueError as error:
-        raise InputError(str(error)) from None
+        raise InputError(
+            f"Every label is {UNLABELLED} or NaN. Label at least one row of each class."
+        )
+    with as_input_errors(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        check_classification_targets(labels[known])
     indices = np.full(len(labels), UNLABELLED)
     classes, indices[known] = np.unique(labels[known], return_inverse=True)
     if len(classes) < fewest:

@@ -15,6 +15,7 @@ from npml_ros.semi_supervised.kernel_classifier import KernelClassifier
 from npml_ros.semi_supervised.labels import UNLABELLED, partly_labelled
 
 _JITTER = 1e-12
+_BLOCK = 256
 
 
 class LaplacianRLS(KernelClassifier):
@@ -72,18 +73,21 @@ class LaplacianRLS(KernelClassifier):
         penalty = sparse.csr_array(penalty - self.smoothness * graph)
         priority = check_random_state(self.random_state).rand(len(indices)) - labelled
         chosen = np.sort(np.argsort(priority)[: self.n_basis])
-        self.basis_ = X[chosen]
-        cross = self.kernel_(X, self.basis_)
-        self.dual_coef_ = self._solve(cross, cross[chosen], penalty, signs)
-        self.intercept_ = np.zeros(signs.shape[1])
+        cross = self.kernel_(X, X[chosen])
+        weights = self._solve(cross, cross[chosen], penalty, signs)
+        self._keep(X[chosen], weights, np.zeros(signs.shape[1]))
         self.transduction_ = self._winners(cross @ self.dual_coef_)
         return self
 
     def _solve(self, cross: Array, gram: Array, penalty: sparse.csr_array, signs: Array) -> Array:
-        system = penalty @ cross
         if len(cross) == len(gram):
+            system = penalty @ cross
             system.flat[:: len(system) + 1] += self.ridge
             return np.linalg.solve(system, signs)
-        system = cross.T @ system + self.ridge * gram
+        # The factorisation reads only the upper triangle, so half of the product is left out.
+        system = self.ridge * gram
+        for start in range(0, len(gram), _BLOCK):
+            stop = start + _BLOCK
+            system[:stop, start:stop] += cross[:, :stop].T @ (penalty @ cross[:, start:stop])
         system.flat[:: len(system) + 1] += _JITTER * (system.trace() or 1.0)
-        return linalg.cho_solve(linalg.cho_factor(system), cross.T @ signs)
+        return linalg.cho_solve(linalg.cho_factor(system, lower=False), cross.T @ signs)

@@ -90,8 +90,7 @@ class TransductiveSVM(KernelClassifier):
         machines = [self._one_against_rest(gram, *task) for task in tasks]
         weights = np.column_stack([machine.weights for machine in machines])
         support = np.flatnonzero(weights.any(axis=1))
-        self.basis_, self.dual_coef_ = X[support], weights[support]
-        self.intercept_ = np.array([machine.intercept for machine in machines])
+        self._keep(X[support], weights[support], np.array([one.intercept for one in machines]))
         self.transduction_ = self._winners(gram @ weights + self.intercept_)
         return self
 
