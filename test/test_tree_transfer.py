@@ -110,6 +110,34 @@ def test_no_eligible_source_gives_the_targets_own_tree(model):
     assert (model.predict(TEST[0]) == tree(*TARGET).predict(TEST[0])).all()
 
 
+def recordings(seed, rows, names=range(7)):
+    """Seven classes, each one tight recording that lies some way from the class's usual place."""
+    rng, y = np.random.default_rng(seed), np.repeat(np.arange(7), rows)
+    places = 2 * np.eye(7) + rng.normal(0, 0.6, (7, 7))
+    return places[y] + rng.normal(0, 0.3, (len(y), 7)), np.array(names)[y]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_source_with_some_classes_swapped_is_left_out_beside_sound_ones(seed):
+    def mixed(first, names=range(7)):
+        return tuple(
+            map(
+                np.concatenate,
+                zip(*(recordings(first + i, 5, names) for i in range(8)), strict=True),
+            )
+        )
+
+    sources = [mixed(10), mixed(20, [1, 2, 3, 0, 4, 5, 6]), mixed(30)]
+    model = TreeTransferClassifier(sources, folds=0, n_estimators=1).fit(*recordings(seed, 2))
+    assert sorted(model.used_) == [0, 2]
+
+
+def test_the_forest_predicts_as_scikit_learn_does():
+    model = TreeTransferClassifier(SOURCES, n_estimators=5, folds=0).fit(*TARGET)
+    X = np.where(TEST[0] > 1.5, np.nan, TEST[0])
+    assert model.predict_proba(X) == pytest.approx(model.estimators_[0].predict_proba(X))
+
+
 def test_harm_is_reported_and_the_default_falls_back():
     X, other = person(0, 150, 0)[0], person(0, 3000, 1)[0]
     sources = [(other, other[:, 0] > 0.7)]
@@ -169,10 +197,11 @@ X, Y = pd.DataFrame({"force": [1.0, 2, 3, 4], "mass": [1, 0, 1, 0]}), ["up", "up
         ([(X, [0.5, 0.1, 0.2, 0.3])], {}, "continuous"),
         ((X, Y), {}, "must be a pair"),
         (None, {}, "must be a list"),
-        ([], {"scheme": "vote"}, "scheme must be one of"),
+        ([], {"scheme": "vote"}, "no scheme .vote.. Choose from forest"),
         ([], {"k": 0}, "k must"),
         ([], {"threshold": 50}, "threshold must"),
         ([], {"folds": 1}, "folds must"),
+        ([(X, Y)], {"tree": DecisionTreeClassifier(max_depth=-1)}, "max_depth"),
     ],
 )
 def test_bad_input_is_refused_by_name(sources, options, message):

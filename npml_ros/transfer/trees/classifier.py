@@ -3,8 +3,8 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from numbers import Integral, Real
-from typing import Any, Self
+from numbers import Real
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -16,10 +16,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from npml_ros.arrays import Array, Mask
 from npml_ros.errors import InputError
+from npml_ros.gp.validation import as_input_errors, require_choice, require_counts
 from npml_ros.transfer.notices import TransferWarning
 from npml_ros.transfer.trees.rows import Labels, Rows, features, labels, source_rows
 from npml_ros.transfer.trees.schemes import SCHEMES, Case, Library
-from npml_ros.transfer.trees.screening import clearly_worse
+from npml_ros.transfer.trees.screening import Screen, clearly_worse
 
 _FALL_BACK_LEVEL = 0.05
 _TREES_IN_CHECK = 10
@@ -80,8 +81,13 @@ class TreeTransferClassifier(ClassifierMixin, BaseEstimator):
             seed = int(check_random_state(seed).randint(2**31 - 1))
         template = DecisionTreeClassifier() if self.tree is None else clone(self.tree)
         template.set_params(random_state=seed)
-        trees = [clone(template).fit(*source) for source in sources]
-        library = Library(sources, trees, template, self.k, self.threshold, self.n_estimators)
+        with as_input_errors():
+            trees = [clone(template).fit(*source) for source in sources]
+        classes = np.unique(np.concatenate([rows.y for rows in (target, *sources)]))
+        screen = Screen(sources, trees, classes)
+        library = Library(
+            sources, trees, screen, template, self.k, self.threshold, self.n_estimators
+        )
 
         case = Case(target, library)
         vote = SCHEMES[self.scheme](case)
@@ -146,17 +152,10 @@ class TreeTransferClassifier(ClassifierMixin, BaseEstimator):
         )
 
     def _check_settings(self) -> None:
-        def whole(value: Any, least: int) -> bool:
-            return isinstance(value, Integral) and int(value) >= least
-
-        fraction = isinstance(self.threshold, Real) and 0 <= float(self.threshold) <= 1
-        for name, valid, wanted in (
-            ("scheme", self.scheme in tuple(SCHEMES), f"one of {tuple(SCHEMES)}"),
-            ("k", whole(self.k, 1), "1 or more"),
-            ("threshold", fraction, "from 0 to 1"),
-            ("n_estimators", whole(self.n_estimators, 1), "1 or more"),
-            ("tree", isinstance(self.tree, DecisionTreeClassifier | None), "a decision tree"),
-            ("folds", whole(self.folds, 0) and self.folds != 1, "0, or 2 or more"),
-        ):
-            if not valid:
-                raise InputError(f"{name} must be {wanted}, not {getattr(self, name)!r}.")
+        require_choice("scheme", self.scheme, SCHEMES)
+        require_counts(k=self.k, n_estimators=self.n_estimators)
+        require_counts(2 if self.folds else 0, folds=self.folds)
+        if not (isinstance(self.threshold, Real) and 0 <= float(self.threshold) <= 1):
+            raise InputError(f"threshold must be from 0 to 1, not {self.threshold!r}.")
+        if not isinstance(self.tree, DecisionTreeClassifier | None):
+            raise InputError(f"tree must be a DecisionTreeClassifier, not {self.tree!r}.")

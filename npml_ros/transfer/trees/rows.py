@@ -10,6 +10,7 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import type_of_target
 
 from npml_ros.errors import InputError
+from npml_ros.gp.validation import as_input_errors
 from npml_ros.transfer.labels import refuse_respellings
 
 Labels = NDArray[Any]
@@ -42,10 +43,8 @@ def features(
             raise InputError(f"{name} lacks the column {column!r}. It has {list(X)[:10]}.")
         X = X[list(columns or X)]
         X = np.array([_numbers(X[column], f"Column {column!r} of {name}") for column in X]).T
-    try:
+    with as_input_errors(f"{name} cannot be used: "):
         array = check_array(X, dtype=np.float32, ensure_all_finite="allow-nan")
-    except ValueError as error:
-        raise InputError(f"{name} cannot be used: {error}") from None
     if width not in (None, array.shape[1]):
         raise InputError(
             f"{name} has {array.shape[1]} features, but TreeTransferClassifier is expecting "

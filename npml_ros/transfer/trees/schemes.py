@@ -15,7 +15,7 @@ from sklearn.tree import DecisionTreeClassifier
 from npml_ros.arrays import Array
 from npml_ros.transfer.trees.dissimilarity import tree_dissimilarity
 from npml_ros.transfer.trees.rows import Labels, Rows, joined
-from npml_ros.transfer.trees.screening import screen
+from npml_ros.transfer.trees.screening import Screen
 
 
 class Vote(NamedTuple):
@@ -26,10 +26,13 @@ class Vote(NamedTuple):
     used: list[int]
 
     def probabilities(self, X: Any, classes: Labels) -> Array:
-        """The weighted mean of the models' probabilities, over sorted `classes`."""
+        """The weighted mean of the models' probabilities at checked rows, over sorted `classes`."""
         total = np.zeros((len(X), len(classes)))
         for model, weight in zip(self.models, self.weights, strict=True):
-            total[:, np.searchsorted(classes, model.classes_)] += weight * model.predict_proba(X)
+            # The rows are checked already. A forest's own call costs 0.15 ms a tree on top.
+            trees = getattr(model, "estimators_", [model])
+            shares = sum(tree.tree_.predict(X) for tree in trees) / len(trees)
+            total[:, np.searchsorted(classes, model.classes_)] += weight * shares
         return total / self.weights.sum()
 
     @property
@@ -49,6 +52,7 @@ class Library:
 
     rows: Sequence[Rows]
     trees: Sequence[DecisionTreeClassifier]
+    screen: Screen
     template: DecisionTreeClassifier
     k: int
     threshold: float
@@ -117,9 +121,8 @@ def ensemble(case: Case) -> Vote:
 
 def forest(case: Case) -> Vote:
     """Grow extremely randomised trees on the target and on the sources that predict its rows."""
-    (X, y), trees = case.target, case.library.trees
-    passed = screen([tree.predict(X) for tree in trees], y)
-    used = [index for index in case.closest(len(trees)) if index in passed]
+    passed = case.library.screen.passed(case.target)
+    used = [index for index in case.closest(len(case.similarities)) if index in passed]
     if not used:
         return case.alone()
     parts = [case.target, *(case.library.rows[index] for index in used)]

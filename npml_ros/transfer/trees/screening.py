@@ -4,57 +4,116 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
-from scipy.stats import binom
+from scipy.special import bdtr
+from sklearn.tree import DecisionTreeClassifier
 
 from npml_ros.arrays import Indices, Mask
-from npml_ros.transfer.trees.rows import Labels
+from npml_ros.transfer.trees.rows import Labels, Rows
 
 _LUCK_LEVEL = 0.1
 _WORSE_LEVEL = 0.01
+_TARGET_SHARE, _SOURCE_SHARE = 0.8, 0.6
+"""Classes mean something else if they get under this share of the hits that renamed ones do."""
+_COMPARED_ROWS = 500
 
 
-def screen(guesses: Sequence[Labels], truth: Labels) -> list[int]:
-    """The sources that beat chance and are not far behind the best.
+class Screen:
+    """Judges sources by the target's few rows, and by each other's many.
 
-    Some beat chance by luck, so none passes unless the best, or their majority, is convincing.
+    Args:
+        classes: Those of the target and of every source, sorted.
     """
-    if not guesses:
-        return []
-    classes, codes = np.unique([truth, *guesses], return_inverse=True)
-    y, votes = np.split(codes.reshape(-1, len(truth)), [1])
-    y, hits = y[0], votes == y
-    shares = np.bincount(y, minlength=len(classes)) / len(y)
-    skill = hits.mean(axis=1) - shares[votes].mean(axis=1)
-    best = skill.argmax()
-    majority = np.array([np.bincount(row).argmax() for row in votes.T])
-    if not (
-        _convincing(votes[best], y, len(classes), _LUCK_LEVEL / len(votes))
-        or _convincing(majority, y, len(classes), _LUCK_LEVEL)
-    ):
-        return []
-    return [
-        index
-        for index, own in enumerate(skill)
-        if own >= skill[best] / 2
-        or (own > 0 and not clearly_worse(hits[index], hits[best], _WORSE_LEVEL))
-    ]
+
+    def __init__(
+        self, sources: Sequence[Rows], trees: Sequence[DecisionTreeClassifier], classes: Labels
+    ) -> None:
+        self._trees, self._classes = trees, classes
+        rng = np.random.default_rng(0)
+        self._rows = [rows.take(rng.permutation(len(rows.y))[:_COMPARED_ROWS]) for rows in sources]
+        self._namings: dict[tuple[int, int], Indices] = {}
+
+    def passed(self, target: Rows) -> list[int]:
+        """The sources that beat chance, are not far behind the best, and name classes as it does.
+
+        Some beat chance by luck, so none passes unless the best, or their majority, is convincing.
+        """
+        if not self._trees:
+            return []
+        count, sources = len(self._classes), range(len(self._trees))
+        y = np.searchsorted(self._classes, target.y)
+        votes = np.array([self._guesses(source, target) for source in sources])
+        hits, shares = votes == y, np.bincount(y, minlength=count) / len(y)
+        skill = hits.mean(axis=1) - shares[votes].mean(axis=1)
+        best = int(skill.argmax())
+        if not (
+            _convincing(votes[best], y, count, _LUCK_LEVEL / len(votes))
+            or _convincing(_majority(votes), y, count, _LUCK_LEVEL)
+        ):
+            return []
+        # If the best has its names wrong and was lucky, all the trees together show it.
+        namings = np.array([self._naming(source, best) for source in sources])
+        together = _majority(np.take_along_axis(namings, votes, axis=1))
+        renamed = _renaming(together, y, count)[together] == y
+        if _misnamed(together, y, count) and renamed.sum() > hits[best].sum():
+            return []
+        alike = (namings == np.arange(count)).all(axis=1)
+        return [
+            source
+            for source, own in enumerate(skill)
+            if alike[source]
+            and (
+                own >= skill[best] / 2
+                or (own > 0 and not clearly_worse(hits[source], hits[best], _WORSE_LEVEL))
+            )
+        ]
+
+    def _guesses(self, source: int, rows: Rows) -> Indices:
+        return np.searchsorted(
+            self._classes, self._trees[source].predict(rows.X, check_input=False)
+        )
+
+    def _naming(self, source: int, other: int) -> Indices:
+        """What the other calls each of the source's classes, by each tree on the other's rows."""
+        if (source, other) not in self._namings:
+            ours, theirs = self._rows[source], self._rows[other]
+            names = np.append(np.searchsorted(self._classes, ours.y), self._guesses(source, theirs))
+            wanted = np.append(self._guesses(other, ours), np.searchsorted(self._classes, theirs.y))
+            count = len(self._classes)
+            differ = _misnamed(names, wanted, count, _SOURCE_SHARE)
+            self._namings[source, other] = (
+                _renaming(names, wanted, count) if differ else np.arange(count)
+            )
+        return self._namings[source, other]
 
 
 def clearly_worse(hits: Mask, others: Mask, level: float) -> bool:
     """The one-sided sign test, over the rows that only one of two models got right."""
-    return bool(binom.cdf((hits & ~others).sum(), (hits != others).sum(), 0.5) < level)
+    return bool(bdtr((hits & ~others).sum(), (hits != others).sum(), 0.5) < level)
 
 
 def _convincing(guesses: Indices, truth: Indices, classes: int, level: float) -> bool:
-    """Whether the hits are beyond luck, and the classes mean what the target's do.
+    """Whether the hits are beyond luck (by mid p-value), and the classes mean the same.
 
     Rows of one recording are right or wrong together, so their number can mislead the first test.
     """
-    confusion = np.zeros((classes, classes))
-    np.add.at(confusion, (guesses, truth), 1)
-    chance = confusion.sum(axis=0) @ confusion.sum(axis=1) / len(truth) ** 2
-    hits = guesses == truth
-    luck = binom.sf([hits.sum() - 1, hits.sum()], len(truth), chance).mean()  # The mid p-value.
-    renamed = linear_sum_assignment(confusion, maximize=True)[1][guesses] == truth
-    other_meaning = hits.sum() < 0.8 * renamed.sum() and clearly_worse(hits, renamed, _WORSE_LEVEL)
-    return bool(luck <= level) and not other_meaning
+    chance = np.bincount(guesses, minlength=classes)[truth].mean() / len(truth)
+    misses = np.count_nonzero(guesses != truth)
+    at_most, fewer = (
+        bdtr(k, len(truth), 1 - chance) if k >= 0 else 0.0 for k in (misses, misses - 1)
+    )
+    return bool((at_most + fewer) / 2 <= level) and not _misnamed(guesses, truth, classes)
+
+
+def _misnamed(guesses: Indices, truth: Indices, classes: int, share: float = _TARGET_SHARE) -> bool:
+    hits, renamed = guesses == truth, _renaming(guesses, truth, classes)[guesses] == truth
+    return bool(hits.sum() < share * renamed.sum()) and clearly_worse(hits, renamed, _WORSE_LEVEL)
+
+
+def _renaming(guesses: Indices, truth: Indices, classes: int) -> Indices:
+    """The new name of each class, under which the most guesses are right."""
+    confusion = np.bincount(guesses * classes + truth, minlength=classes**2)
+    return np.asarray(linear_sum_assignment(confusion.reshape(classes, -1), maximize=True)[1])
+
+
+def _majority(votes: Indices) -> Indices:
+    return np.asarray((votes[:, :, None] == np.arange(votes.max() + 1)).sum(axis=0).argmax(axis=1))
