@@ -35,15 +35,19 @@ class Components:
     @classmethod
     def of(cls, records: Array, name: str, most: int | None) -> Self:
         """At most `most` components, and none along which the records do not vary."""
-        mean, deviation = records.mean(axis=0), records.std(axis=0)
-        varies = np.ptp(records, axis=0) > _ROUNDING * np.abs(mean)
+        # Sums over the rows are matrix products, which is several times faster on narrow tables.
+        mean = np.ones(len(records)) @ (records - records[0]) / len(records) + records[0]
+        centred = records - mean
+        covariance = centred.T @ centred / len(records)
+        deviation = np.sqrt(covariance.diagonal())
+        varies = deviation > _ROUNDING * np.abs(mean)
         if not varies.any():
             raise InputError(f"Every column of {name} is constant. Record the arm in motion.")
         shrink = np.divide(1, deviation, out=np.zeros_like(mean), where=varies)
-        _, sizes, axes = np.linalg.svd((records - mean) * shrink, full_matrices=False)
-        sizes = sizes[sizes > _NEGLIGIBLE * sizes[0]][:most, None] / np.sqrt(len(records))
-        axes = axes[: len(sizes)]
-        return cls(mean, (axes * shrink / sizes).T, axes * deviation * sizes, sizes[:, 0] ** 2)
+        variances, axes = np.linalg.eigh(covariance * shrink * shrink[:, None])
+        kept = np.flatnonzero(variances > _NEGLIGIBLE**2 * variances[-1])[::-1][:most]
+        sizes, axes = np.sqrt(variances[kept, None]), axes.T[kept]
+        return cls(mean, (axes * shrink / sizes).T, axes * deviation * sizes, variances[kept])
 
     def scores(self, records: Array) -> Array:
         """(n, columns) -> (n, components)."""

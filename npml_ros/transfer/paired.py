@@ -24,5 +24,6 @@ class PairedAlignment(Alignment):
             )
         ours = Components.of(source, "source", self.n_components)
         theirs = Components.of(target, "target", self.n_components)
+        together = (source - ours.mean).T @ (target - theirs.mean) / len(source)
         # The scores are white, so Σss is the identity.
-        return self._keep(ours, ours.scores(source).T @ theirs.scores(target) / len(source), theirs)
+        return self._keep(ours, ours.encoder.T @ together @ theirs.encoder, theirs)
