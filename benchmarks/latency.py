@@ -1,8 +1,6 @@
 """From a joint state to its command at 500 Hz, with learning and drawing on, beside an echo node.
 
-python benchmarks/latency.py [--seconds S] [--favoured]
-
---favoured needs the right to real-time priority.
+python benchmarks/latency.py [--seconds S]
 """
 
 import argparse
@@ -77,24 +75,17 @@ def latencies(node, topic, seconds):
     return rate, *np.percentile(delays, (50, 99, 99.9)), 100 * np.mean(delays < 2)
 
 
-def favour(run):
-    """Real-time priority for the tracker, and a small share for the learner and the viewer."""
-    for thread in ros_rig.process_of(run, "tracker").threads():
-        os.sched_setscheduler(thread.id, os.SCHED_FIFO, os.sched_param(10))
-    for name in ("learner", "viewer"):
-        Path(f"/proc/{ros_rig.process_of(run, name).pid}/autogroup").write_text("10")
-
-
-def measure(rig, seconds, favoured):
+def measure(rig, seconds, polling):
     node = rclpy.create_node("stopwatch")
-    rig.driver()
+    rig.callback(node.destroy_node)
+    rig.driver(polling=polling)
     echo = rig.start([sys.executable, "-c", ECHO], stderr=subprocess.DEVNULL)
     ros_rig.until(lambda: node.count_publishers("/echo"))
     rows = [("An empty rclpy echo node", *latencies(node, "/echo", seconds))]
     ros_rig.end(echo)
     config = ros_rig.CONFIG.replace("explore_seconds: 10.0", "explore_seconds: 6.0")
     (rig.folder / "arm.yaml").write_text(config + ros_rig.PATIENT + "    rate: 500.0\n")
-    run = rig.start([*ros_rig.NPML, "run", "arm.yaml"])
+    rig.start([*ros_rig.NPML, "run", "arm.yaml"])
     for layer in LAYERS:
         node.create_subscription(MarkerArray, f"/npml/view/{layer}", print, 1, raw=True)
     rig.npml("enable"), rig.npml("explore")
@@ -102,9 +93,6 @@ def measure(rig, seconds, favoured):
     next(line for line in track.stdout if "tracking" in line)
     track.kill()  # the path goes on without it
     rows.append(("The tracker", *latencies(node, COMMANDS, seconds)))
-    if favoured:
-        favour(run)
-        rows.append(("The tracker, favoured", *latencies(node, COMMANDS, seconds)))
     rig.npml("stop")
     return rows
 
@@ -112,9 +100,9 @@ def measure(rig, seconds, favoured):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=int, default=30)
-    parser.add_argument("--favoured", action="store_true")
     rclpy.init()
-    with tempfile.TemporaryDirectory() as folder, ros_rig.Rig(folder) as rig:
-        rows = measure(rig, **vars(parser.parse_args()))
     header = "Node", "Commands a second", "Median, ms", "99%", "99.9%", "Within 2 ms, %"
-    print_table("Joint states at 500 Hz", header, rows)
+    for polling, how in ((True, "polls for commands"), (False, "spins rclpy's executor")):
+        with tempfile.TemporaryDirectory() as folder, ros_rig.Rig(folder) as rig:
+            rows = measure(rig, parser.parse_args().seconds, polling)
+        print_table(f"Joint states at 500 Hz, from a driver that {how}", header, rows)

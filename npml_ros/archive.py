@@ -5,7 +5,7 @@ import json
 import os
 import zipfile
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -42,15 +42,20 @@ class Archive(Generic[Content]):
 
     def unpack(self, content: bytes, source: str) -> Content:
         """The content of a file. `source` names the bytes in errors."""
+        return next(step for step in self.unpack_in_steps(content, source) if step is not None)
+
+    def unpack_in_steps(self, content: bytes, source: str) -> Iterator[Content | None]:
+        """As `unpack`, for a caller with a deadline: None after each array, then the content."""
+        arrays = {}
         try:
             with zipfile.ZipFile(io.BytesIO(content)) as archive:
                 if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
                     raise ModelFileError(f"{source} unpacks to more than {MAX_BYTES >> 20} MiB.")
-                read = np.lib.format.read_array
-                arrays = {
-                    name.removesuffix(".npy"): read(io.BytesIO(archive.read(name)))
-                    for name in archive.namelist()
-                }
+                for name in archive.namelist():
+                    yield None
+                    stream = io.BytesIO(archive.read(name))
+                    arrays[name.removesuffix(".npy")] = np.lib.format.read_array(stream)
+            yield None
             header = json.loads(arrays["header"].tobytes()) if "header" in arrays else {}
             if header.get("format") != f"npml_ros {self.kind}":
                 raise ModelFileError(f"{source} is not an npml_ros {self.kind}.")
@@ -59,7 +64,7 @@ class Archive(Generic[Content]):
                     f"{source} has format version {header['version']}, and this release reads up "
                     f"to {self.version}. Upgrade npml_ros."
                 )
-            return self.assemble(header, arrays)
+            yield self.assemble(header, arrays)
         except ModelFileError:
             raise
         except (

@@ -76,6 +76,8 @@ class Options:
     description: bool = False
     sim_time: bool = False
     load: bool = False
+    polling: bool = False
+    """Read commands once a cycle, as ros2_control does, without the cost of rclpy's executor."""
 
 
 class Geometry:
@@ -153,7 +155,7 @@ class Driver(Node):
         }.get(options.command_type, (Float64MultiArray, "~/commands", self.on_array))
         if kind is Float64MultiArray:
             self.declare_parameter("interface_name", options.command_type)
-        self.create_subscription(kind, topic, callback, 1)
+        self.command_feed = self.create_subscription(kind, topic, callback, 1)
         self.joint_states = self.create_publisher(JointState, "joint_states", 10)
         self.tool = PointStamped() if options.tool_type == "point" else PoseStamped()
         self.tool.header.frame_id = "mocap"
@@ -279,7 +281,13 @@ def main():
     gc.disable()
     due = time.time()
     while reader.is_alive():
-        executor.spin_once(timeout_sec=max(due - time.time(), 0))
+        if driver.options.polling:
+            time.sleep(max(due - time.time(), 0))
+            feed = driver.command_feed
+            if taken := feed.handle.take_message(feed.msg_type, False):
+                feed.callback(taken[0])
+        else:
+            executor.spin_once(timeout_sec=max(due - time.time(), 0))
         if driver.options.sim_time:  # slower than real time, and never catching up
             if time.time() >= due:
                 driver.step()

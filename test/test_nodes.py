@@ -45,7 +45,6 @@ class Twin(Lockstep):
             node.now = lambda: self.now
             for timer in list(node.timers):
                 timer.cancel()
-                timer.reset = lambda: None
         for node in (*self.nodes, probe):
             self.executor.add_node(node)
         self.joints = probe.create_publisher(JointState, "joint_states", 1)
@@ -90,6 +89,7 @@ class Twin(Lockstep):
         while not condition():
             self.executor.spin_once(timeout_sec=0.001)
             self.learning._inbox.deliver()
+            self.tracking._learner.unpack_a_little()
             assert time.monotonic() < deadline
 
     def deliver_tool(self):

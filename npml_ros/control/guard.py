@@ -18,6 +18,8 @@ POSITION, VELOCITY = range(2)
 COAST = 0.04
 """s for which a command keeps its speed before it brakes, to ride out a late successor."""
 _BRAKING_POINTS = 10
+POINTS = 2 + _BRAKING_POINTS
+"""In each command."""
 _SHORTEST_BRAKING = 0.02
 _LONGEST_STEP = 0.008
 """s beyond the period, up to which a late step still counts as an ordinary one."""
@@ -135,7 +137,7 @@ class Guard:
         self.limits, self.period, self._command_type = limits, period, command_type
         self.command = np.zeros((2, n))
         self.position, self.velocity = self.command[POSITION], self.command[VELOCITY]
-        self.times, self.points = np.zeros(2 + _BRAKING_POINTS), np.zeros((2 + _BRAKING_POINTS, n))
+        self.times, self.points = np.zeros(POINTS), np.zeros((POINTS, n))
         self.moving = False
         self._seconds = period
 

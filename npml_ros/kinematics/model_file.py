@@ -4,6 +4,7 @@ The `model` topic carries the same bytes.
 """
 
 import os
+from collections.abc import Iterator
 from dataclasses import fields
 from typing import Any
 
@@ -59,6 +60,11 @@ def to_bytes(model: ArmModel) -> bytes:
 def from_bytes(content: bytes, source: str = "The model") -> ArmModel:
     """The inverse of `to_bytes`. `source` names the bytes in errors."""
     return _ARCHIVE.unpack(content, source)
+
+
+def from_bytes_in_steps(content: bytes, source: str) -> Iterator[ArmModel | None]:
+    """As `from_bytes`, in short steps that each give None, until the last gives the model."""
+    return _ARCHIVE.unpack_in_steps(content, source)
 
 
 def _assemble(header: dict[str, Any], arrays: dict[str, Array]) -> ArmModel:

@@ -1,6 +1,5 @@
 """The aligner node. It only listens to the other arm, and moves this one only when asked."""
 
-import os
 from contextlib import suppress
 from typing import Any
 
@@ -85,8 +84,7 @@ class AlignerNode(NpmlNode):
 
 def main() -> None:
     """Run the node."""
-    os.nice(10)  # a trial of the source must not take a core from control
-    run_node(AlignerNode)
+    run_node(AlignerNode, niceness=10)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """A `Coach` in a child process, so that learning shares no interpreter with the actions."""
 
 import multiprocessing
-import os
 import pickle
 import signal
 from contextlib import suppress
@@ -14,6 +13,7 @@ from npml_ros.control.coach import Coach
 from npml_ros.control.load_jobs import Lesson
 from npml_ros.control.settings import ArmSettings
 from npml_ros.errors import NpmlError
+from npml_ros.nodes.scheduling import give_way
 from npml_ros.rl import Episode, Policy
 
 _SAVING_SECONDS = 1.0
@@ -21,7 +21,7 @@ _SAVING_SECONDS = 1.0
 
 def _serve(pipe: Connection, settings: ArmSettings, saved: Policy | None) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    os.nice(10)  # control comes first
+    give_way(10)
     threadpool_limits(1)
     with suppress(EOFError, BrokenPipeError):
         try:

@@ -87,7 +87,7 @@ class LearnerNode(NpmlNode):
 
 def main() -> None:
     """Run the node."""
-    run_node(LearnerNode)
+    run_node(LearnerNode, fast=True, niceness=5)  # any nicer, and a busy machine would starve it
 
 
 if __name__ == "__main__":

@@ -7,11 +7,11 @@ from functools import lru_cache
 import numpy as np
 from builtin_interfaces.msg import Duration
 from geometry_msgs.msg import Point
-from scipy.spatial.transform import Rotation
 from std_msgs.msg import ColorRGBA
 from visualization_msgs.msg import Marker
 
 from npml_ros.arrays import Array
+from npml_ros.kinematics.rotations import quaternion_from
 from npml_ros.nodes.messages import set_pose
 from npml_ros.reports.scene import MOST_PATH_POINTS, Scene
 
@@ -93,7 +93,7 @@ def uncertainty(scene: Scene) -> Marker | None:
     (radii, axes), shape = scene.ellipsoid(), marker(Marker.SPHERE, 0.0, _GREEN, 0.4)
     sizes = 2 * radii * min(MAGNIFICATION, _LARGEST / max(radii.max(), 1e-9))
     shape.scale.x, shape.scale.y, shape.scale.z = sizes.clip(1e-4).tolist()
-    set_pose(shape.pose, pose[0], Rotation.from_matrix(axes).as_quat())
+    set_pose(shape.pose, pose[0], quaternion_from(axes.ravel(), 0))
     return shape
 
 

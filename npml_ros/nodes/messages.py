@@ -22,6 +22,7 @@ from npml_ros.kinematics.model_file import from_bytes, to_bytes
 from npml_ros.nodes.inbox import Inbox
 from npml_ros.nodes.runtime import NpmlNode, sensor_qos
 
+MODEL_SOURCE = "The model received"
 JointsCallback = Callable[[float, float, Sequence[str], Array], object]
 """Takes the time now, the stamp, the names and the positions."""
 ToolCallback = Callable[[float, float, str, Sequence[float], Sequence[float]], object]
@@ -169,7 +170,7 @@ def model_message(model: ArmModel) -> UInt8MultiArray:
 
 def model_of(message: UInt8MultiArray) -> ArmModel:
     """The inverse of `model_message`."""
-    return from_bytes(message.data.tobytes(), "The model received")
+    return from_bytes(message.data.tobytes(), MODEL_SOURCE)
 
 
 def status_message(

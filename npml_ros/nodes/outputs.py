@@ -8,37 +8,38 @@ import numpy as np
 from rcl_interfaces.srv import GetParameters
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray
-from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
+from trajectory_msgs.msg import JointTrajectory
 
+from npml_ros.control.guard import POINTS
 from npml_ros.control.settings import ArmSettings
 from npml_ros.control.tracker import Command
 from npml_ros.errors import InputError
 from npml_ros.nodes.messages import set_seconds
 from npml_ros.nodes.runtime import NpmlNode
+from npml_ros.nodes.trajectory_bytes import TrajectoryBytes
 
 _ASK_AGAIN_SECONDS = 2.0
 
 
 class Output:
-    """Publishes one reused message, reliably."""
+    """Publishes commands, reliably."""
 
-    def __init__(self, node: NpmlNode, settings: ArmSettings, message: Any) -> None:
-        self._node, self._joints, self._message = node, list(settings.joints), message
-        self._publisher = node.create_publisher(type(message), settings.command_topic, 1)
+    def __init__(self, node: NpmlNode, settings: ArmSettings, kind: type) -> None:
+        self._node, self._joints = node, list(settings.joints)
+        self._publisher = node.create_publisher(kind, settings.command_topic, 1)
 
     def send(self, now: float, command: Command) -> None:
         """Publish a command."""
-        self._fill(now, command)
-        self._publisher.publish(self._message)
+        self._publisher.publish(self._message_of(now, command))
 
     def problem(self) -> str:
         """Why commands would go nowhere, or nothing."""
         if self._publisher.get_subscription_count():
             return ""
-        kind = type(self._message).__name__
+        kind = self._publisher.msg_type.__name__
         return f"no controller takes {kind} on {self._publisher.topic_name}"
 
-    def _fill(self, now: float, command: Command) -> None:
+    def _message_of(self, now: float, command: Command) -> object:
         raise NotImplementedError
 
 
@@ -46,33 +47,32 @@ class TrajectoryOutput(Output):
     """Positions only, ending at rest. The stamp stays zero, which is safe across clocks."""
 
     def __init__(self, node: NpmlNode, settings: ArmSettings) -> None:
-        super().__init__(node, settings, JointTrajectory(joint_names=list(settings.joints)))
+        super().__init__(node, settings, JointTrajectory)
+        self._bytes = TrajectoryBytes(settings.joints, POINTS)
 
-    def _fill(self, now: float, command: Command) -> None:
-        points = self._message.points
-        while len(points) < len(command.times):
-            points.append(JointTrajectoryPoint())
-        for point, time, row in zip(points, command.times.tolist(), command.points, strict=True):
-            point.positions = array.array("d", row.tobytes())
-            set_seconds(point.time_from_start, time)
+    def _message_of(self, now: float, command: Command) -> object:
+        return self._bytes.of(command.times, command.points)
 
 
 class JointStateOutput(Output):
     """For Isaac Sim and topic-based hardware."""
 
     def __init__(self, node: NpmlNode, settings: ArmSettings) -> None:
-        super().__init__(node, settings, JointState(name=list(settings.joints)))
+        super().__init__(node, settings, JointState)
+        self._message = JointState(name=self._joints)
 
-    def _fill(self, now: float, command: Command) -> None:
+    def _message_of(self, now: float, command: Command) -> object:
         set_seconds(self._message.header.stamp, now)
         self._message.position = array.array("d", command.points[0].tobytes())
+        return self._message
 
 
 class ForwardOutput(Output):
     """A forward controller's message says neither which joints nor which quantity, so we ask."""
 
     def __init__(self, node: NpmlNode, settings: ArmSettings) -> None:
-        super().__init__(node, settings, Float64MultiArray())
+        super().__init__(node, settings, Float64MultiArray)
+        self._message = Float64MultiArray()
         self._quantity = settings.command_type
         self._controller = self._publisher.topic_name.rpartition("/")[0]
         self._client = node.create_client(GetParameters, f"{self._controller}/get_parameters")
@@ -111,9 +111,10 @@ class ForwardOutput(Output):
             text for v in values for text in v.string_array_value or [v.string_value]
         ]
 
-    def _fill(self, now: float, command: Command) -> None:
+    def _message_of(self, now: float, command: Command) -> object:
         values = command.velocity if self._quantity == "velocity" else command.points[0]
         self._message.data = array.array("d", values[self._order].tobytes())
+        return self._message
 
 
 def make_output(node: NpmlNode, settings: ArmSettings) -> Output:

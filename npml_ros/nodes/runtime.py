@@ -1,6 +1,7 @@
 """What every node does alike: read its settings, spin, and end cleanly."""
 
 import gc
+import math
 import signal
 import sys
 from collections.abc import Callable
@@ -20,6 +21,7 @@ from threadpoolctl import threadpool_limits
 
 from npml_ros.errors import NpmlError
 from npml_ros.files import prepare_folder
+from npml_ros.nodes.scheduling import answer_promptly, give_way
 from npml_ros.nodes.spinner import Spinner
 from npml_ros.nodes.tracker_time import TOPIC, TrackerTime
 from npml_ros.nodes.transport import udp_only
@@ -85,6 +87,10 @@ class NpmlNode(Node):  # type: ignore[misc]
             options.setdefault("clock", Clock(clock_type=ClockType.STEADY_TIME))
         return super().create_timer(seconds, callback, **options)
 
+    def on_wake(self) -> float:
+        """In a `fast` node, after the waiting messages. Returns how many s it may sleep."""
+        return math.inf
+
     def wind_down(self, spin_once: Callable[[], None]) -> None:
         """Finish up before the process ends. Messages still flow while `spin_once` is called."""
 
@@ -111,12 +117,16 @@ def _arguments() -> list[str]:
     return sys.argv
 
 
-def run_node(make: Callable[[], NpmlNode], *, fast: bool = False) -> None:
+def run_node(make: Callable[[], NpmlNode], *, fast: bool = False, niceness: int = 0) -> None:
     """A node's `main`. Once the node is up, a signal makes it wind down and exit cleanly.
 
-    A `fast` node is spun by a `Spinner`.
+    A `fast` node is spun by a `Spinner`. One with `niceness` gives way to control.
     """
     status = 1
+    if niceness:
+        give_way(niceness)
+    else:
+        answer_promptly()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
         with udp_only(rclpy.get_rmw_implementation_identifier()):

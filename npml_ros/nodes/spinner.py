@@ -1,12 +1,15 @@
 """A lighter way to spin, for the nodes that wake hundreds of times a second."""
 
 import time
+from typing import TYPE_CHECKING
 
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.impl.implementation_singleton import rclpy_implementation
-from rclpy.node import Node
 
-_HOUSEKEEPING_SECONDS = 0.1
+if TYPE_CHECKING:
+    from npml_ros.nodes.runtime import NpmlNode
+
+_HOUSEKEEPING_SECONDS = 1.0
 
 
 class Spinner:
@@ -16,8 +19,9 @@ class Spinner:
     times more than a control step. The node must have made all its entities by now.
     """
 
-    def __init__(self, node: Node, executor: SingleThreadedExecutor) -> None:
-        self._executor, self._housekept = executor, 0.0
+    def __init__(self, node: "NpmlNode", executor: SingleThreadedExecutor) -> None:
+        self._node, self._executor = node, executor
+        self._housekeeping = self._sleep = 0.0
         self._subscriptions = {
             entity.handle.pointer: entity
             for entity in node.subscriptions
@@ -46,16 +50,21 @@ class Spinner:
         waiting.clear_entities()
         for add, handle in self._entities:
             add(handle)
-        waiting.wait(int(timeout_sec * 1e9))
+        waiting.wait(int(min(timeout_sec, self._sleep) * 1e9))
         ready = waiting.get_ready_entities
         for subscription in map(self._subscriptions.__getitem__, ready("subscription")):
-            if taken := subscription.handle.take_message(subscription.msg_type, subscription.raw):
+            for _ in range(subscription.qos_profile.depth):
+                taken = subscription.handle.take_message(subscription.msg_type, subscription.raw)
+                if not taken:
+                    break
                 subscription.callback(taken[0])
+        self._sleep = self._node.on_wake()
         for timer in map(self._timers.__getitem__, ready("timer")):
-            if timer.is_ready():  # a callback may just have reset it
+            if timer.is_ready():  # a callback may just have cancelled it
                 timer.handle.call_timer()
                 timer.callback()
         now = time.monotonic()
-        if ready("service") or ready("client") or now - self._housekept > _HOUSEKEEPING_SECONDS:
-            self._housekept = now
+        if (called := ready("service") or ready("client")) or now > self._housekeeping:
+            # A reply's callback is left for the executor's next turn.
+            self._housekeeping = now + (0.01 if called else _HOUSEKEEPING_SECONDS)
             self._executor.spin_once(timeout_sec=0)

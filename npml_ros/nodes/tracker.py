@@ -1,4 +1,4 @@
-"""The tracker node: steps on each joint state, and on a timer when they stop coming."""
+"""The tracker node: steps on each joint state, and by the clock when they stop coming."""
 
 import math
 import sys
@@ -27,6 +27,10 @@ from npml_ros.nodes.requests import Requests
 from npml_ros.nodes.runtime import LATCHED, NpmlNode, run_node
 
 _BACKSTOP_SECONDS, _STATUS_SECONDS = 0.01, 0.05
+_SHORTEST_SLEEP = 1e-3
+"""s, so that a paused simulation does not make it spin."""
+_CREDIT_STEPS = 2
+"""Steps that may be made up, so that a prompt joint state after a late one is not skipped."""
 _LEVELS = {State.FAULT: DiagnosticStatus.ERROR, State.STARTING: DiagnosticStatus.WARN}
 
 
@@ -53,13 +57,25 @@ class TrackerNode(NpmlNode):
         self._reference = PoseStamped()
         self._references = self.create_publisher(PoseStamped, "reference", 50)
         self._due = self._stepped = self._reported = -math.inf
-        self._logged = State.STARTING
+        self._logged, self._fresh = State.STARTING, False
         tracker.watchdog.driver_problem = self._output.problem()
         messages.subscribe_to_arm(self, settings, self._on_joints, self._on_tool, depth=5)
         self._learner = LearnerLink(self, tracker)
         if settings.autostart:
             self.create_subscription(Path, "routine", self._on_routine, LATCHED)
-        self._backstop = self.create_timer(_BACKSTOP_SECONDS, lambda: self._step(self.now()))
+
+    def on_wake(self) -> float:
+        """Answer the newest joint state as far as `rate` allows. If none comes, step anyway."""
+        now, period = self.now(), self.tracker.guard.period
+        if now < self._stepped or (self._fresh and self._due - now <= period / 2):
+            self._due = min(max(self._due, now - _CREDIT_STEPS * period), now + period / 2) + period
+            self._step(now)
+        elif now - self._stepped >= _BACKSTOP_SECONDS:
+            self._step(now)
+        self._fresh = False
+        if self._learner.unpack_a_little():
+            return 0.0
+        return max(self._stepped + _BACKSTOP_SECONDS - self.now(), _SHORTEST_SLEEP)
 
     def wind_down(self, spin_once: Callable[[], None]) -> None:
         """Brake first: a velocity controller would otherwise keep its last speed."""
@@ -70,13 +86,7 @@ class TrackerNode(NpmlNode):
             spin_once()
 
     def _on_joints(self, now: float, stamp: float, names: Sequence[str], positions: Array) -> None:
-        period = self.tracker.guard.period
-        fresh = self.tracker.on_joints(now, stamp, names, positions)
-        # A timer that is always being reset misses a clock that goes back, so look for that here.
-        if now < self._stepped or (fresh and not period / 2 < self._due - now < 1):
-            self._due = min(max(self._due, now - period / 2), now + period / 2) + period
-            self._backstop.reset()
-            self._step(now)
+        self._fresh |= self.tracker.on_joints(now, stamp, names, positions)
 
     def _on_tool(
         self, now: float, stamp: float, frame: str, position: Sequence[float], _: object

@@ -145,7 +145,7 @@ class ViewerNode(NpmlNode):
 
 def main() -> None:
     """Run the node."""
-    run_node(ViewerNode)
+    run_node(ViewerNode, niceness=10)
 
 
 if __name__ == "__main__":

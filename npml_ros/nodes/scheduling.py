@@ -1,0 +1,47 @@
+"""Asking Linux, with no privilege, to run control promptly and everything else around it.
+
+Call these before starting ROS, whose threads inherit them.
+"""
+
+import ctypes
+import os
+import platform
+import struct
+import time
+from contextlib import suppress
+from pathlib import Path
+
+_SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}
+"""Python has no wrapper for this system call, and nor has the C library before 2.41."""
+_SHORT_TURN, _LONG_TURN = 1_000_000, 50_000_000
+"""ns. Since Linux 6.12, a thread that wakes interrupts one that takes longer turns."""
+
+
+def _schedule(policy: int, turn: int) -> None:
+    number = _SCHED_SETATTR.get(platform.machine())
+    if number and os.sched_getscheduler(0) == os.SCHED_OTHER:  # any other is the user's choice
+        attributes = struct.pack("IIQiIQQQ", 48, policy, 0, os.nice(0), 0, turn, 0, 0)
+        ctypes.CDLL(None).syscall(number, 0, attributes, 0)
+
+
+def answer_promptly() -> None:
+    """For a process that wakes often, and briefly. Its share of a busy core stays the same."""
+    _schedule(os.SCHED_OTHER, _SHORT_TURN)
+
+
+def give_way(niceness: int) -> None:
+    """Interrupt no other process, be interrupted by any, and leave them more of a busy core."""
+    _schedule(os.SCHED_BATCH, _LONG_TURN)
+    os.nice(niceness)
+    if os.getsid(0) == os.getpid():
+        with suppress(OSError):  # not every kernel has it
+            _set_session_niceness(os.nice(0))
+
+
+def _set_session_niceness(niceness: int) -> None:
+    """Where Linux shares the cores by session, `nice` counts only within one."""
+    for _ in range(10):
+        with suppress(BlockingIOError):  # it takes ten such requests a second, from all processes
+            Path("/proc/self/autogroup").write_text(str(niceness))
+            return
+        time.sleep(0.05)
