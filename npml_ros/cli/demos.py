@@ -142,7 +142,8 @@ def _simulate(scenario: "Scenario", seconds: float, out: Path) -> None:
         line.show(0.0, tracker.state, math.nan, "the first run compiles for about a minute")
 
         def show() -> None:
-            line.show(loop.arm_time, tracker.state, loop.recorder.recent_error(), loop.note)
+            if line.is_due(tracker.state):
+                line.show(loop.arm_time, tracker.state, loop.recorder.recent_error(), loop.note)
             if window:
                 window.draw()
                 time.sleep(min(max(began + loop.now - time.monotonic(), 0), 0.1))

@@ -82,6 +82,7 @@ def warm_up_learner() -> None:
     gp = OnlineGP.resume(model.residual, budget=2)
     gp.update(q[0], np.zeros(3))
     gp.posterior().variance(q)
+    turns_between(np.eye(3)[None], np.eye(3)[None])
     Screen().screen(model, np.arange(len(q), dtype=float), samples, settled=False)
     memory = Memory()
     memory.add(samples)

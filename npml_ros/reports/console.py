@@ -15,12 +15,16 @@ class LiveLine:
         self._terminal = sys.stdout.isatty()
         self._shown, self._state = -math.inf, ""
 
+    def is_due(self, state: str) -> bool:
+        """Whether there is a new state to show, or it is time to show the figures again."""
+        interval = _TERMINAL_SECONDS if self._terminal else _LOG_SECONDS
+        return state != self._state or time.monotonic() - self._shown >= interval
+
     def show(self, seconds: float, state: str, error: float, reason: str = "") -> None:
         """Show arm time, the tracker's state, the error in m (or NaN) and the state's reason."""
-        now, interval = time.monotonic(), _TERMINAL_SECONDS if self._terminal else _LOG_SECONDS
-        if state == self._state and now - self._shown < interval:
+        if not self.is_due(state):
             return
-        self._shown, self._state = now, state
+        self._shown, self._state = time.monotonic(), state
         figure = f"error {1e3 * error:5.2f} mm  " if math.isfinite(error) else ""
         line = f"{max(seconds, 0):6.1f} s  {state:<9}  {figure}{reason}".rstrip()
         if self._terminal:

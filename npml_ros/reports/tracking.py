@@ -57,7 +57,9 @@ def _draw_errors(axes: Axes, run: Run) -> None:
 
 def tracking_figure(run: Run) -> Figure:
     """The wanted against the actual path, beside the error over time."""
-    figure = Figure(figsize=(10.5, 3.9), layout="constrained")
+    figure = Figure(figsize=(10.5, 3.9))
+    # An automatic layout would draw it all twice.
+    figure.subplots_adjust(left=0.07, right=0.99, bottom=0.12, top=0.92, wspace=0.16)
     if np.isfinite(run.errors).sum() > 2:
         left, right = figure.subplots(1, 2)
         _draw_path(left, run)

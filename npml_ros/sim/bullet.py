@@ -20,13 +20,8 @@ from npml_ros.kinematics.urdf import Joint, Urdf, numbers
 _KILOGRAMS_PER_METRE, _RADIUS = 6.0, 0.035
 
 
-@contextmanager
-def window_open() -> Iterator[None]:
-    """Closing the window ends its physics world, and PyBullet then fails every call."""
-    try:
-        yield
-    except pybullet.error:
-        raise NpmlError("The simulation has ended, because its window was closed.") from None
+WINDOW_CLOSED = "The simulation has ended, because its window was closed."
+"""That ends its physics world, and PyBullet then fails every call."""
 
 
 def connect(*, gui: bool) -> int:
@@ -35,6 +30,10 @@ def connect(*, gui: bool) -> int:
         raise InputError("A window needs a display, but DISPLAY is not set. Leave out --gui.")
     with quietly():
         client = int(pybullet.connect(pybullet.GUI if gui else pybullet.DIRECT))
+        # It solves the motors exactly, and in less time than iterating to the same precision.
+        pybullet.setPhysicsEngineParameter(
+            constraintSolverType=pybullet.CONSTRAINT_SOLVER_LCP_DANTZIG, physicsClientId=client
+        )
     pybullet.setGravity(0, 0, -9.81, physicsClientId=client)
     return client
 

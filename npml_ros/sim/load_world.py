@@ -37,4 +37,5 @@ class LoadWorld(World):
         """See `World`."""
         super().measure(position, rotation)
         self.load.step(position, 1 / RATE)
-        self.load_reading = self._load_sensor.measure(self.load.position, rotation)
+        seen = self.sensor.in_frame(self.load.position)
+        self.load_reading = self._load_sensor.measure(seen, rotation)

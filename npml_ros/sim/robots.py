@@ -40,7 +40,7 @@ class Robot:
     ranges: Array
     start: Array
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, ...]:
         """Of the driven joints."""
         return tuple(joint.name for joint in self.joints)

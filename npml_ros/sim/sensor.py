@@ -39,11 +39,13 @@ class Sensor:
         return self.translation + positions.dot(self.rotation.T)
 
     def measure(self, position: Array, rotation: Array) -> Array:
-        """Show it the marker now, and get the position (3,) that it reports now."""
+        """Show it the marker now, and get the position (3,) that it reports now.
+
+        The position is in the sensor's frame already, and the rotation (3, 3) in the base's.
+        """
         self._seen.append((position, rotation))
-        reading = self.in_frame(self._seen[0][0]) + self._rng.normal(
-            0, self._scenario.sensor_noise, 3
-        )
+        reading = self._rng.normal(0, self._scenario.sensor_noise, 3)
+        reading += self._seen[0][0]
         if self._rng.random() < self._scenario.outlier_share:
             reading += _OUTLIER_SIZE * random_direction(self._rng)
         return reading

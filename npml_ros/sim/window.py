@@ -5,7 +5,8 @@ from collections import deque
 import numpy as np
 
 from npml_ros.collision.bullet import pybullet
-from npml_ros.sim.bullet import window_open
+from npml_ros.errors import NpmlError
+from npml_ros.sim.bullet import WINDOW_CLOSED
 from npml_ros.sim.world import World
 
 _TRAIL = 100
@@ -29,9 +30,14 @@ class Window:
             path.tolist(), [[0, 0, 0]] * len(path), 2, physicsClientId=self._client
         )
 
-    @window_open()
     def draw(self) -> None:
         """Extend the trail, and move the string of a world that has one."""
+        try:
+            self._draw()
+        except pybullet.error:
+            raise NpmlError(WINDOW_CLOSED) from None
+
+    def _draw(self) -> None:
         world = self._world
         marker = ((world.truth - world.sensor.translation) @ world.sensor.rotation).tolist()
         self._trail.append(marker)

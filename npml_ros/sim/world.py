@@ -6,9 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from npml_ros.arrays import Array
+from npml_ros.collision.bullet import pybullet
+from npml_ros.errors import NpmlError
 from npml_ros.control.paths import ToolPath
 from npml_ros.sim.arm import SimulatedArm, random_direction
-from npml_ros.sim.bullet import window_open
+from npml_ros.sim.bullet import WINDOW_CLOSED
 from npml_ros.sim.robots import Robot, load_robot
 from npml_ros.sim.scenario import Scenario
 from npml_ros.sim.sensor import FRAME, Sensor
@@ -59,9 +61,11 @@ class World:
 
     def step(self, now: float) -> None:
         """Advance to `now`."""
-        with window_open():
+        try:
             self.arm.step(self.controller.setpoint(now))
             position, rotation = self.arm.marker_pose()
+        except pybullet.error:
+            raise NpmlError(WINDOW_CLOSED) from None
         if self.first_motion == math.inf and np.abs(self.arm.q - self.robot.start).max() > 1e-6:
             self.first_motion = now
         if self._bump is not None and now >= self.first_motion + self.scenario.bump_at:
@@ -75,4 +79,4 @@ class World:
     def measure(self, position: Array, rotation: Array) -> None:
         """Set `truth` and `reading` after a step, from the marker's pose in the base's frame."""
         self.truth = self.sensor.in_frame(position)
-        self.reading = self.sensor.measure(position, rotation)
+        self.reading = self.sensor.measure(self.truth, rotation)
