@@ -5,6 +5,7 @@ from enum import IntEnum
 
 import numpy as np
 
+from npml_ros.arrays import Array
 from npml_ros.gp import Kernel
 from npml_ros.kinematics.chain import Kind
 from npml_ros.kinematics.residual import Estimate, prior_kernel, tuned, with_refined_chain
@@ -39,6 +40,7 @@ class Refitter:
         """Start young. A chain that has proved itself is not searched again for a while."""
         self.age, self._refit_at, self._retune_at = 1.0, 0.0, YOUNG_SECONDS
         self._untangle_at = 0.0 if new_chain else 2 * YOUNG_SECONDS
+        self._ranges = np.zeros(1)
 
     @property
     def due(self) -> bool:
@@ -65,11 +67,16 @@ class Refitter:
             return replace(estimate, chain=replace(estimate.chain, kinds=kinds)), work
         if work is Work.RETUNE and not estimate.terms.backlash.any():
             estimate = self._with_backlash_if_shown(estimate, cells)
-        if age >= self._untangle_at:
-            work, self._untangle_at = max(work, Work.UNTANGLE), 1.3 * age
+        if self._untangling_is_due(ranges := np.ptp(cells.q, axis=0)):
+            work, self._untangle_at, self._ranges = max(work, Work.UNTANGLE), 1.3 * age, ranges
             some = cells.thinned(300)
             estimate, _ = with_refined_chain(estimate, some, budget=budget, rng=self._rng)
         return with_refined_chain(estimate, cells, budget=budget)[0], work
+
+    def _untangling_is_due(self, ranges: Array) -> bool:
+        """Going over the same poses again seldom shows a wrong axis, so it can wait for longer."""
+        is_new = self.age < YOUNG_SECONDS or (ranges > 1.05 * self._ranges).any()
+        return self.age >= self._untangle_at * (1 if is_new else 3)
 
     def _with_backlash_if_shown(self, estimate: Estimate, cells: Samples) -> Estimate:
         n = estimate.chain.joints

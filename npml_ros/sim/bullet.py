@@ -3,8 +3,7 @@
 import copy
 import math
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
@@ -14,7 +13,7 @@ from scipy.spatial.transform import Rotation
 
 from npml_ros.arrays import Array
 from npml_ros.collision.bullet import pybullet, quietly
-from npml_ros.errors import InputError, NpmlError
+from npml_ros.errors import InputError
 from npml_ros.kinematics.urdf import Joint, Urdf, numbers
 
 _KILOGRAMS_PER_METRE, _RADIUS = 6.0, 0.035

@@ -7,8 +7,8 @@ import numpy as np
 
 from npml_ros.arrays import Array
 from npml_ros.collision.bullet import pybullet
-from npml_ros.errors import NpmlError
 from npml_ros.control.paths import ToolPath
+from npml_ros.errors import NpmlError
 from npml_ros.sim.arm import SimulatedArm, random_direction
 from npml_ros.sim.bullet import WINDOW_CLOSED
 from npml_ros.sim.robots import Robot, load_robot
