@@ -5,8 +5,9 @@ from functools import cache
 import numpy as np
 
 from npml_ros import ArmModel
+from npml_ros.control.outcome import State
 from npml_ros.control.paths import ToolPath
-from npml_ros.control.tracker import State, Tracker
+from npml_ros.control.tracker import Tracker
 from npml_ros.gp import Kernel, Projection
 from npml_ros.sim.robots import load_robot
 from npml_ros.sim.standard import demo_settings

@@ -7,9 +7,8 @@ from functools import cache
 import numpy as np
 from rig import DT, FRAME, ROBOT, Rig, exact_model
 
+from npml_ros.control.kinds import learner_for, tracker_for
 from npml_ros.control.swinging import fitting
-from npml_ros.control.swinging.learner import learner_for
-from npml_ros.control.swinging.tracker import tracker_for
 from npml_ros.gp import Projection
 from npml_ros.kinematics.swing import Swing, pull_inputs
 from npml_ros.sim.load import HangingLoad

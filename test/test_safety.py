@@ -7,8 +7,8 @@ import pytest
 from rig import DT, HOME, ROBOT, Rig, exact_model, target
 
 from npml_ros.control.guard import Guard
+from npml_ros.control.outcome import State
 from npml_ros.control.paths import shape_path
-from npml_ros.control.tracker import State
 from npml_ros.errors import RefusedError
 
 EIGHT = shape_path("eight", HOME, np.eye(3)[1:], width=0.3, lap_seconds=4.0)

@@ -13,9 +13,9 @@ from test_safety import moving
 from npml_ros import ArmModel
 from npml_ros.control.inputs import JointReader
 from npml_ros.control.model_store import ModelStore
+from npml_ros.control.outcome import State
 from npml_ros.control.pairing import Pairing
 from npml_ros.control.settings import ArmSettings
-from npml_ros.control.tracker import State
 from npml_ros.errors import RefusedError
 
 

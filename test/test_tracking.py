@@ -6,8 +6,8 @@ from rig import DT, FRAME, HOME, ROBOT, Rig, exact_model, target
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
+from npml_ros.control.outcome import State
 from npml_ros.control.paths import ToolPath, shape_path
-from npml_ros.control.tracker import State
 from npml_ros.errors import RefusedError
 
 UPRIGHT = np.eye(3)[1:]

@@ -128,7 +128,7 @@ def run_demo(
 
 
 def _simulate(scenario: "Scenario", seconds: float, out: Path) -> None:
-    from npml_ros.control.tracker import State
+    from npml_ros.control.outcome import State
     from npml_ros.demos import demo_of
     from npml_ros.files import prepare_folder
     from npml_ros.reports.console import LiveLine

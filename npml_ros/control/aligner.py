@@ -63,8 +63,7 @@ class Aligner:
 
     def on_model(self, model: ArmModel) -> None:
         """Take the learner's model, which carries this arm's samples while it is young."""
-        if model.joint_names == self.settings.joints:
-            self.model = model
+        self.model = model
 
     def update(self, now: float) -> AlignedSamples | None:
         """Returns samples when the learner should have others than before."""

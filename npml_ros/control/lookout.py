@@ -114,6 +114,17 @@ class Lookout:
         self.model_fits = now - self._mismatch_since < _MISMATCH_SECONDS
         self._check_marker_moves(stamp, measured, expected)
 
+    def problem(self) -> str:
+        """Why a path must not be steered by the model, or nothing."""
+        if self.marker_left_behind:
+            return "the marker is frozen or has come off: the arm moves, but the marker does not"
+        if self.model_fits:
+            return ""
+        return (
+            f"the tool is {1e3 * self.model_error:.0f} mm from where the model puts it. "
+            "If the marker or the sensor has moved, explore again"
+        )
+
     def vet(self, old: ArmModel, new: ArmModel, *, moving: bool) -> None:
         """Refuse a model that misses the tool where the old one does not.
 

@@ -2,8 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from enum import StrEnum
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +15,7 @@ from npml_ros.control.history import History
 from npml_ros.control.lag import LagEstimator
 from npml_ros.control.lookout import Lookout
 from npml_ros.control.motion import Motion
+from npml_ros.control.outcome import Command, State
 from npml_ros.control.pacing import Pacer
 from npml_ros.control.paths import ToolPath
 from npml_ros.control.planner import Obstruction, Planner
@@ -29,33 +28,6 @@ from npml_ros.kinematics.model import ArmModel
 _AT_REST = 0.1
 _FAREWELL_SECONDS = 0.05
 """For how long a resting command is repeated before falling silent, in case one is lost."""
-
-
-class State(StrEnum):
-    """The `message` of the status topic."""
-
-    STARTING = "starting"
-    DISABLED = "disabled"
-    HOLDING = "holding"
-    EXPLORING = "exploring"
-    TRACKING = "tracking"
-    FAULT = "fault"
-
-
-class Command(NamedTuple):
-    """What to send. The arrays are reused: copy them to keep them.
-
-    Attributes:
-        times: (points,), s from now.
-        points: (points, joints). They end at rest.
-        position: (joints,), now.
-        velocity: (joints,), now.
-    """
-
-    times: Array
-    points: Array
-    position: Array
-    velocity: Array
 
 
 class Tracker:
@@ -331,15 +303,8 @@ class Tracker:
             self._fault_and_yield(problem)
         elif activity is None:
             return
-        elif self.state is State.TRACKING and lookout.marker_left_behind:
-            self.fault(
-                "the marker is frozen or has come off: the arm moves, but the marker does not"
-            )
-        elif self.state is State.TRACKING and not lookout.model_fits:
-            self.fault(
-                f"the tool is {1e3 * lookout.model_error:.0f} mm from where the model puts it. "
-                "If the marker or the sensor has moved, explore again"
-            )
+        elif self.state is State.TRACKING and (problem := lookout.problem()):
+            self.fault(problem)
         else:
             self._set_pace(now, activity)
 

@@ -5,12 +5,12 @@ from itertools import islice
 
 import numpy as np
 
+from npml_ros.control.kinds import tracker_for
 from npml_ros.control.memory import Memory
 from npml_ros.control.pairing import Pairing
 from npml_ros.control.paths import ToolPath
 from npml_ros.control.screening import Screen
 from npml_ros.control.settings import ArmSettings
-from npml_ros.control.swinging.tracker import tracker_for
 from npml_ros.gp import Kernel, OnlineGP, Projection
 from npml_ros.kinematics.chain import Chain
 from npml_ros.kinematics.chain_fit import Terms

@@ -1,11 +1,9 @@
 """The aligner node. It only listens to the other arm, and moves this one only when asked."""
 
-from contextlib import suppress
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticStatus
 from sensor_msgs.msg import PointCloud2
-from std_msgs.msg import UInt8MultiArray
 from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
@@ -13,11 +11,11 @@ from npml_ros.control.aligner import PERIOD, Aligner, Verdict
 from npml_ros.control.settings import ArmSettings
 from npml_ros.control.source import LiveSource, open_source
 from npml_ros.control.warm_up import warm_up_learner
-from npml_ros.errors import NpmlError, RefusedError
+from npml_ros.errors import RefusedError
 from npml_ros.nodes import messages
 from npml_ros.nodes.aligned_cloud import cloud_of
 from npml_ros.nodes.inbox import Inbox
-from npml_ros.nodes.runtime import LATCHED, NpmlNode, run_node
+from npml_ros.nodes.runtime import NpmlNode, run_node
 
 _QUEUE = 5000
 """Messages: what arrives during a trial of the source is kept."""
@@ -42,7 +40,7 @@ class AlignerNode(NpmlNode):
             messages.subscribe_to_arm(
                 self._inbox, source.settings, source.on_joints, on_tool, depth=_QUEUE
             )
-        self._inbox.create_subscription(UInt8MultiArray, "model", self._on_model, LATCHED)
+        messages.subscribe_to_model(self._inbox, settings, aligner.on_model)
         self.create_service(Trigger, "imitate", self._on_imitate)
         self.create_timer(PERIOD, self.update)
 
@@ -60,10 +58,6 @@ class AlignerNode(NpmlNode):
         self._status.publish(
             messages.status_message(name, level, aligner.verdict.value, aligner.status())
         )
-
-    def _on_model(self, message: UInt8MultiArray) -> None:
-        with suppress(NpmlError):  # the tracker says what is wrong with it
-            self.aligner.on_model(messages.model_of(message))
 
     def _on_imitate(self, _: Any, response: Any) -> Any:
         self._inbox.deliver()

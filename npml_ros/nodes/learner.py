@@ -9,11 +9,11 @@ from diagnostic_msgs.msg import DiagnosticStatus
 from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import UInt8MultiArray
 
+from npml_ros.control.kinds import learner_for
 from npml_ros.control.learner import PERIOD
 from npml_ros.control.model_store import ModelStore
 from npml_ros.control.settings import ArmSettings
 from npml_ros.control.status import learner_status
-from npml_ros.control.swinging.learner import learner_for
 from npml_ros.control.warm_up import warm_up_energy, warm_up_learner
 from npml_ros.errors import NpmlError
 from npml_ros.nodes import messages

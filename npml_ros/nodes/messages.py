@@ -3,6 +3,7 @@
 import array
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,11 @@ from std_msgs.msg import UInt8MultiArray
 from npml_ros.arrays import Array
 from npml_ros.control.paths import ToolPath
 from npml_ros.control.settings import ArmSettings
-from npml_ros.errors import RefusedError
+from npml_ros.errors import NpmlError, RefusedError
 from npml_ros.kinematics.model import ArmModel
 from npml_ros.kinematics.model_file import from_bytes, to_bytes
 from npml_ros.nodes.inbox import Inbox
-from npml_ros.nodes.runtime import NpmlNode, sensor_qos
+from npml_ros.nodes.runtime import LATCHED, NpmlNode, sensor_qos
 
 MODEL_SOURCE = "The model received"
 JointsCallback = Callable[[float, float, Sequence[str], Array], object]
@@ -115,6 +116,19 @@ def subscribe_to_marker(
 
     kind, callback = (PointStamped, point) if settings.tool_type == "point" else (PoseStamped, pose)
     node.create_subscription(kind, topic, callback, sensor_qos(depth))
+
+
+def subscribe_to_model(
+    inbox: Inbox, settings: ArmSettings, on_model: Callable[[ArmModel], object]
+) -> None:
+    """Subscribe to this arm's model. A bad one is passed over: the tracker says what is wrong."""
+
+    def receive(message: UInt8MultiArray) -> None:
+        with suppress(NpmlError):
+            if (model := model_of(message)).joint_names == settings.joints:
+                on_model(model)
+
+    inbox.create_subscription(UInt8MultiArray, "model", receive, LATCHED)
 
 
 def tool_path_of(poses: Sequence[PoseStamped], frame: str = "") -> ToolPath:

@@ -11,8 +11,8 @@ from std_msgs.msg import Float64MultiArray
 from trajectory_msgs.msg import JointTrajectory
 
 from npml_ros.control.guard import POINTS
+from npml_ros.control.outcome import Command
 from npml_ros.control.settings import ArmSettings
-from npml_ros.control.tracker import Command
 from npml_ros.errors import InputError
 from npml_ros.nodes.messages import set_seconds
 from npml_ros.nodes.runtime import NpmlNode

@@ -3,25 +3,23 @@
 import math
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticStatus
 from geometry_msgs.msg import PoseStamped
 from nav_msgs.msg import Path
-from std_msgs.msg import UInt8MultiArray
 from trajectory_msgs.msg import JointTrajectory
 
 from npml_ros.control.coach import saved_policy
 from npml_ros.control.policy_runner import RATE, PolicyRunner
 from npml_ros.control.policy_warm_up import warm_up_policy_runner
 from npml_ros.control.settings import ArmSettings
-from npml_ros.errors import InputError, NpmlError
+from npml_ros.errors import InputError
 from npml_ros.nodes import messages
 from npml_ros.nodes.coaching import Coaching
 from npml_ros.nodes.inbox import Inbox
-from npml_ros.nodes.runtime import LATCHED, NpmlNode, run_node
+from npml_ros.nodes.runtime import NpmlNode, run_node
 
 _STATUS_SECONDS, _MODEL_SECONDS = 0.1, 1.0
 _TAKEN_OVER = "a newer request has taken over the arm"
@@ -47,7 +45,7 @@ class PolicyNode(NpmlNode):
         messages.subscribe_to_marker(
             inbox, settings, settings.load_topic, lambda *m: runner.watch.on_load(*m[:4]), depth=50
         )
-        models.create_subscription(UInt8MultiArray, "model", self._on_model, LATCHED)
+        messages.subscribe_to_model(models, settings, partial(setattr, runner.watch, "model"))
         inbox.create_subscription(DiagnosticStatus, "status", self._on_tracker, 50)
         inbox.create_subscription(PoseStamped, "target", self._on_target, 50)
         for kind, topic in ((Path, "path"), (JointTrajectory, "joint_path")):
@@ -61,11 +59,6 @@ class PolicyNode(NpmlNode):
     def wind_down(self, spin_once: Callable[[], None]) -> None:
         """The arm comes to rest at the last target by itself."""
         self._coaching.close()
-
-    def _on_model(self, message: UInt8MultiArray) -> None:
-        with suppress(NpmlError):  # the tracker says what is wrong with it
-            if (model := messages.model_of(message)).joint_names == self.runner.settings.joints:
-                self.runner.watch.model = model
 
     def _on_tracker(self, status: DiagnosticStatus) -> None:
         reason = messages.values_of(status).get("reason", "")

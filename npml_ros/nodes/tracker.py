@@ -12,11 +12,11 @@ from geometry_msgs.msg import PoseStamped
 from nav_msgs.msg import Path
 
 from npml_ros.arrays import Array
+from npml_ros.control.kinds import tracker_for
+from npml_ros.control.outcome import State
 from npml_ros.control.routine import Routine
 from npml_ros.control.settings import ArmSettings
 from npml_ros.control.status import tracker_status
-from npml_ros.control.swinging.tracker import tracker_for
-from npml_ros.control.tracker import State
 from npml_ros.control.warm_up import warm_up_energy, warm_up_tracker
 from npml_ros.kinematics.rotations import quaternion_from
 from npml_ros.nodes import messages

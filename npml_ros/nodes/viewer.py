@@ -3,17 +3,17 @@
 import traceback
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from geometry_msgs.msg import PoseStamped
 from nav_msgs.msg import Path
 from rclpy.clock import Clock, ClockType
 from rclpy.serialization import deserialize_message
-from std_msgs.msg import UInt8MultiArray
 from visualization_msgs.msg import Marker, MarkerArray
 
 from npml_ros.control.settings import ArmSettings
-from npml_ros.errors import NpmlError, RefusedError
+from npml_ros.errors import RefusedError
 from npml_ros.nodes import markers, messages
 from npml_ros.nodes.description import Description
 from npml_ros.nodes.diagnostics import Diagnostics
@@ -96,7 +96,7 @@ class ViewerNode(NpmlNode):
                 inbox, self._settings, topic, lambda *m: scene.on_load(m[3]), depth=1
             )
         inbox.create_subscription(PoseStamped, "reference", self._on_reference, sensor_qos(1))
-        self._models.create_subscription(UInt8MultiArray, "model", self._on_model, LATCHED)
+        messages.subscribe_to_model(self._models, self._settings, partial(setattr, scene, "model"))
         try:
             from npml_ros.nodes.staging import Stage
         except ModuleNotFoundError as error:
@@ -113,11 +113,6 @@ class ViewerNode(NpmlNode):
     def _on_reference(self, message: PoseStamped) -> None:
         position = messages.position_of(message.pose.position)
         self._scene.on_reference(messages.seconds_of(message.header.stamp), position)
-
-    def _on_model(self, message: UInt8MultiArray) -> None:
-        with suppress(NpmlError):  # the tracker says what is wrong with it
-            if (model := messages.model_of(message)).joint_names == self._settings.joints:
-                self._scene.model = model
 
     def _draw(self, watched: list[str]) -> None:
         scene, status = self._scene, self._diagnostics.status()

@@ -6,12 +6,11 @@ from contextlib import suppress
 from typing import Any
 
 from npml_ros.control import learner as learning
+from npml_ros.control.kinds import learner_for, tracker_for
+from npml_ros.control.outcome import Command, State
 from npml_ros.control.refitting import Work
 from npml_ros.control.routine import Routine
 from npml_ros.control.settings import ArmSettings
-from npml_ros.control.swinging.learner import learner_for
-from npml_ros.control.swinging.tracker import tracker_for
-from npml_ros.control.tracker import Command, State
 from npml_ros.errors import RefusedError
 from npml_ros.kinematics.model import ArmModel
 from npml_ros.sim.scenario import Scenario

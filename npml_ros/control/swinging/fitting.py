@@ -7,6 +7,7 @@ from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
 from npml_ros.arrays import Array, Indices, Mask
+from npml_ros.control.bootstrap import LATENCIES
 from npml_ros.control.pairing import Pairing, Sightings
 from npml_ros.control.swinging.smoothing import filtered_joints
 from npml_ros.gp import Kernel, Projection
@@ -24,7 +25,6 @@ _TRUSTED_SHARE = 0.03
 """Of a deflection: how well it is taken to be known when the geometry is fitted."""
 _INHERITED = 0.01
 _WIDE, _DOUBTED_SHARE = 0.06, 0.6
-_LATENCIES = np.arange(-0.2, 0.41, 0.02)
 _JOINT_SCALE, _SPEED_SCALE, _PULL_SCALE = 0.1, 0.3, 0.5
 
 
@@ -117,7 +117,7 @@ def roughly_at_rest(pairing: Pairing, rows: Sightings) -> Sightings:
     first, second = np.triu_indices(3)
     swinging = np.hstack((acceleration, acceleration[:, first] * acceleration[:, second]))
     positions, least, rest = Sightings(rows.stamps, position), np.inf, position
-    for latency in _LATENCIES:
+    for latency in LATENCIES[::2]:
         q = pairing.pair(positions, latency).joints_when_measured(latency)
         q = q - q.mean(axis=0)
         design = np.column_stack((swinging, np.ones(len(q)), np.sin(q), np.cos(q)))

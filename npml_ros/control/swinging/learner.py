@@ -8,14 +8,12 @@ import numpy as np
 from npml_ros.arrays import Array
 from npml_ros.control.bootstrap import LATENCY_STD, first_estimate, is_exciting
 from npml_ros.control.learner import Learner
-from npml_ros.control.model_store import load_sibling
 from npml_ros.control.pairing import Sightings
 from npml_ros.control.refitting import Work
 from npml_ros.control.settings import ArmSettings
 from npml_ros.control.swinging import fitting
 from npml_ros.control.swinging.fitting import Moments
 from npml_ros.control.swinging.smoothing import ROW_SECONDS, Smoother
-from npml_ros.errors import InputError
 from npml_ros.kinematics.chain_fit import Terms
 from npml_ros.kinematics.model import ArmModel
 from npml_ros.kinematics.residual import Estimate, with_refined_chain
@@ -30,18 +28,6 @@ _MOVING, _NOISY_BAND = 0.005, 7.0
 _GENTLE = 0.06
 """m. A wider swing has no say in the chain and the latency, which would drift with its GP."""
 _LEAST_NOISE = 1e-4
-
-
-def learner_for(settings: ArmSettings, saved: ArmModel | None = None, *, seed: int = 0) -> Learner:
-    """The kind of learner that the settings ask for."""
-    if saved is not None and (saved.swing is not None) != settings.swinging_tool:
-        raise InputError(
-            f"The saved model is of a {'swinging' if saved.swing else 'rigid'} tool, but "
-            f"swinging_tool is {str(settings.swinging_tool).lower()}. Name another model_file."
-        )
-    if settings.swinging_tool:
-        return SwingLearner(settings, saved, seed=seed)
-    return Learner(settings, saved, sibling=load_sibling(settings), seed=seed)
 
 
 class SwingLearner(Learner):

@@ -6,7 +6,6 @@ from npml_ros.arrays import Array
 from npml_ros.control.activities import Activity
 from npml_ros.control.motion import Motion
 from npml_ros.control.paths import ToolPath
-from npml_ros.control.settings import ArmSettings
 from npml_ros.control.swinging.courses import Course, PathCourse, TargetCourse
 from npml_ros.control.swinging.explorer import SwingExplorer
 from npml_ros.control.swinging.leading import Leading
@@ -17,11 +16,6 @@ from npml_ros.kinematics.model import ArmModel
 _NEW_TARGET = 0.02
 _QUICKEST_COURSE = 7.0
 """rad/s, for the lags that smooth a course."""
-
-
-def tracker_for(settings: ArmSettings, *, seed: int = 0) -> Tracker:
-    """The kind of tracker that the settings ask for."""
-    return (SwingTracker if settings.swinging_tool else Tracker)(settings, seed=seed)
 
 
 class SwingTracker(Tracker):
