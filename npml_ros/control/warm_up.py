@@ -77,7 +77,6 @@ def warm_up_learner() -> None:
     pairing.pair(pairing.take(0.0), 0.0)
     q = rng.normal(size=(12, 3))
     samples = Samples.visited(q, model.predict(q))
-    turns_between(np.eye(3)[None], np.eye(3)[None])
     list(islice(search_chains(samples, rng, terms=Terms.geometry_only(3)), 1))
     gp = OnlineGP.resume(model.residual, budget=2)
     gp.update(q[0], np.zeros(3))
