@@ -111,7 +111,10 @@ def paths(arm):
 
 
 def streams(arm):
-    publisher, tracker = arm.publisher(PoseStamped, "target"), ros_rig.process_of(arm.run, "tracker")
+    publisher, tracker = (
+        arm.publisher(PoseStamped, "target"),
+        ros_rig.process_of(arm.run, "tracker"),
+    )
     target = PoseStamped()
     for rate in (10, 100, 1000):
         arm.longest_pause(), tracker.cpu_percent()
@@ -168,4 +171,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, ros_rig.Rig(folder) as rig:
         arm = Arm(rig)
         rows = [row for name in sys.argv[1:] or parts for row in parts[name](arm)]
-    print_table("Commands are due every 5 ms", ("Request", "Size", "Cost", "Longest pause, ms"), rows)
+    print_table(
+        "Commands are due every 5 ms", ("Request", "Size", "Cost", "Longest pause, ms"), rows
+    )
