@@ -13,6 +13,8 @@ from npml_ros.errors import InputError, ModelFileError
 from npml_ros.kinematics import model_file
 
 FIXTURE = Path(__file__).parent / "fixtures" / "model_format_1.npz"
+TOOL = 0.734985261, 0.0737421, 0.214311675
+"""What the files with an optional part predicted at 0.1, -0.2, 1.1 when they were written."""
 
 
 def rewritten(**changes):
@@ -100,3 +102,43 @@ def test_damage_is_never_silent():
         except ModelFileError:
             continue
         np.testing.assert_array_equal(model.predict(q), model_file.from_bytes(content).predict(q))
+
+
+def with_part(name):
+    return FIXTURE.with_stem(f"model_format_1_{name}")
+
+
+@pytest.mark.parametrize("name", ["swing", "jkse", "sogp", "fwgp"])
+def test_a_file_with_an_optional_part_opens_whole(name):
+    model, stored = ArmModel.load(with_part(name)), dict(np.load(with_part(name)))
+    again = dict(np.load(io.BytesIO(model_file.to_bytes(model))))
+    assert json.loads(again["header"].tobytes()) == json.loads(stored.pop("header").tobytes())
+    for key, value in stored.items():
+        np.testing.assert_array_equal(again[key], value, err_msg=key)
+    np.testing.assert_allclose(model.predict([0.1, -0.2, 1.1]), TOOL, atol=2e-9)
+    assert model.deviation([0.1, -0.2, 1.1]) == pytest.approx(2.497715e-5, rel=1e-4)
+
+
+def test_a_stored_swing_deflects_as_it_did():
+    swing, pull = ArmModel.load(with_part("swing")).swing, np.array([[3.0, -2.0, 0.0]])
+    assert swing.deflection(pull)[0] == pytest.approx(
+        [0.05746834, -0.03831716, -0.01228018], abs=1e-8
+    )
+    assert swing.deviation(pull) == pytest.approx(7.33695e-5, rel=1e-3)
+    assert (swing.damping, swing.reach, swing.evidence.shape) == (0.28, 0.11, (20, 10))
+
+
+@pytest.mark.parametrize(
+    ("name", "points", "value", "q", "error"),
+    [
+        ("jkse", 180, -0.04476958, [0.0956, -0.1783, 1.05587], 0.010688),
+        ("sogp", 24, -0.81413413, [0.11339, -0.12508, 0.93976], 0.036049),
+        ("fwgp", 16, 0.01115645, [0.09908, -0.20019, 1.09951], 0.000866),
+    ],
+)
+def test_a_stored_energy_solves_as_it_did(name, points, value, q, error):
+    energy = ArmModel.load(with_part(name)).energy
+    assert (energy.name, energy.points) == (name, points)
+    assert energy.expansion(TOOL, [0, -0.1, 1.1]).value == pytest.approx(value)
+    found = energy.solve(TOOL, [0, 0, 1])
+    assert found.q == pytest.approx(q, abs=1e-4) and found.error == pytest.approx(error, abs=1e-5)

@@ -140,3 +140,18 @@ def test_bad_bags_get_clear_errors(tmp_path, storage):
     file.write_bytes(file.read_bytes()[:700])
     with pytest.raises(InputError, match="Cannot read the bag"):
         read_recording(bag, Layout(tool_topic="a"))
+
+
+def test_messages_of_one_length_are_not_mistaken_for_each_other(tmp_path):
+    """Zeros, repeats and names of equal length are what could mislead the reader's shortcut."""
+    rng, times = np.random.default_rng(0), 100 + np.arange(200) / 10
+    q, x = (rng.choice([0.0, 0.0, 1.0, 0.25, np.pi], (200, 3)) for _ in range(2))
+    messages = [("/tool", t, point(t, "w", row)) for t, row in zip(times, x, strict=True)]
+    for time, row in zip(times, q, strict=True):
+        order = rng.permutation(3) if rng.random() < 0.2 else np.arange(3)
+        state = joint_state(time, ["abc"[i] for i in order], row[order])
+        state.velocity = rng.choice([0.0, 1.0], 3) if rng.random() < 0.5 else row[order]
+        messages.append(("/joint_states", time, state))
+    found = read_recording(write_bag(tmp_path / "bag", messages), Layout(joints="abc"))
+    assert (found.q == q).all() and (found.position == x).all()
+    np.testing.assert_allclose([found.times, found.joint_times], [times, times], rtol=1e-14)

@@ -74,6 +74,10 @@ def _solve_rows(factor: Array, rows: Array) -> None:
         solve_lower(factor, len(factor), rows[row])
 
 
+def _squares(columns: Array) -> Array:
+    return np.asarray(np.einsum("ij,ij->j", columns, columns))
+
+
 @dataclass(frozen=True, eq=False)
 class Posterior:
     """mean = k'α and latent variance = k** - |φ|² + |Rφ|², where φ = L⁻¹k.
@@ -129,9 +133,9 @@ class Posterior:
         for start in range(0, len(rows) if len(self.basis) else 0, _ROWS_PER_CHUNK):
             chunk = slice(start, start + _ROWS_PER_CHUNK)
             whitened = self._whitened(self.kernel(rows[chunk], self.basis))
-            variance[chunk] = np.maximum(variance[chunk] - (whitened**2).sum(axis=0), 0.0)
+            variance[chunk] = np.maximum(variance[chunk] - _squares(whitened), 0.0)
             if self.root is not None:
-                variance[chunk] += ((self.root @ whitened) ** 2).sum(axis=0)
+                variance[chunk] += _squares(self.root @ whitened)
         return variance + self.noise**2 if with_noise else variance
 
     def _whitened(self, k: Array) -> Array:

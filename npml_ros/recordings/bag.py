@@ -1,11 +1,8 @@
 """Joints and the measured tool from a rosbag2 recording, with no ROS installed."""
 
 import re
-from array import array
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from rosbags.highlevel import AnyReader
@@ -14,10 +11,10 @@ from rosbags.typesys import Stores, get_typestore
 from npml_ros.arrays import Array
 from npml_ros.errors import InputError, NpmlError
 from npml_ros.recordings.recording import Layout, Recording
+from npml_ros.recordings.streams import joint_streams, pose_streams, tf_streams
 from npml_ros.recordings.transforms import Poses, looked_up
 from npml_ros.recordings.units import ANGLES, LENGTHS, option_factor
 
-MAX_MESSAGES = 20_000_000
 _JOINT_TYPES, _TF_TYPES = ("JointState",), ("TFMessage",)
 _TOOL_TYPES = (
     "PoseStamped",
@@ -30,26 +27,6 @@ _COMMAND = re.compile(r"target|reference|goal|command|cmd|desired|setpoint|initi
 _NOT_THE_ARM = re.compile(r"finger|gripper|knuckle|hand|thumb|jaw|wheel|caster", re.IGNORECASE)
 _OTHER_CLOCK = 0.9
 """s: stamps further apart than this, for the same time of arrival, come from two clocks."""
-
-
-class _Stream:
-    """Rows of a stamp, a time of arrival and some values, kept compactly."""
-
-    def __init__(self) -> None:
-        self._flat, self.count = array("d"), 0
-
-    def add(self, header: Any, arrival: float, values: Sequence[float]) -> None:
-        stamp = header.stamp.sec + 1e-9 * header.stamp.nanosec
-        self._flat.extend((stamp or arrival, arrival, *values))
-        self.count += 1
-
-    def columns(self) -> tuple[Array, Array, float]:
-        """The rising stamps, their values, and how long after its stamp a message arrives."""
-        rows = np.array(self._flat).reshape(self.count, -1)
-        # Some drivers set the stamp once, and never again.
-        stuck = len(rows) > 2 and np.ptp(rows[:, 0]) == 0
-        stamps, first = np.unique(rows[:, int(stuck)], return_index=True)
-        return stamps, rows[first, 2:], float(np.median(rows[first, 1] - stamps))
 
 
 def _topics(reader: AnyReader, types: Sequence[str]) -> list[str]:
@@ -70,39 +47,12 @@ def _chosen(topics: list[str], name: str | None, option: str) -> str | None:
     )
 
 
-def _messages(reader: AnyReader, topics: Sequence[str]) -> Iterator[tuple[float, Any]]:
-    connections = [connection for connection in reader.connections if connection.topic in topics]
-    if sum(connection.msgcount for connection in connections) > MAX_MESSAGES:
-        raise InputError(f"{', '.join(topics)} has over {MAX_MESSAGES:,} messages. Cut the bag.")
-    for connection, arrival, raw in reader.messages(connections) if connections else ():
-        yield 1e-9 * arrival, reader.deserialize(raw, connection.msgtype)
-
-
-def _pose_values(message: Any) -> tuple[float, ...]:
-    while hasattr(message, "pose"):
-        message = message.pose
-    if hasattr(message, "point"):
-        return message.point.x, message.point.y, message.point.z, 0.0, 0.0, 0.0, 1.0
-    if hasattr(message, "transform"):
-        place, turn = message.transform.translation, message.transform.rotation
-    else:
-        place, turn = message.position, message.orientation
-    return place.x, place.y, place.z, turn.x, turn.y, turn.z, turn.w
-
-
 def _read_joints(
     reader: AnyReader, topic: str, layout: Layout
 ) -> tuple[list[str], Array, Array, float]:
     """Publishers may each send some of the joints, in any order."""
-    streams: dict[tuple[str, ...], _Stream] = defaultdict(_Stream)
-    orders: dict[tuple[str, ...], tuple[_Stream, Any]] = {}
-    for arrival, message in _messages(reader, [topic]):
-        if len(sent := tuple(message.name)) == len(message.position) > 0:
-            if sent not in orders:
-                orders[sent] = streams[tuple(sorted(sent))], np.argsort(sent)
-            stream, order = orders[sent]
-            stream.add(message.header, arrival, message.position[order].tolist())
-    present = list(dict.fromkeys(name for sent in orders for name in sent))
+    streams = joint_streams(reader, topic)
+    present = list(dict.fromkeys(name for sent in streams for name in sent))
     expected = layout.expected_joints if set(layout.expected_joints) <= set(present) else ()
     names = list(layout.joints or expected or [n for n in present if not _NOT_THE_ARM.search(n)])
     if not names or not set(names) <= set(present):
@@ -124,11 +74,7 @@ def _read_tool(reader: AnyReader, layout: Layout) -> tuple[str, Poses, float]:
     tf_topics, topic = _topics(reader, _TF_TYPES), None
     if not layout.tool_frame and f"/{(layout.tool_topic or '').lstrip('/')}" not in tf_topics:
         topic = _chosen(_topics(reader, _TOOL_TYPES), layout.tool_topic, "--tool-topic")
-    streams: dict[tuple[str, str], _Stream] = defaultdict(_Stream)
-    for arrival, message in _messages(reader, tf_topics if topic is None else [topic]):
-        for part in message.transforms if topic is None else [message]:
-            frames = topic or part.child_frame_id.lstrip("/"), part.header.frame_id.lstrip("/")
-            streams[frames].add(part.header, arrival, _pose_values(part))
+    streams = pose_streams(reader, topic) if topic else tf_streams(reader, tf_topics)
     columns = {frames: stream.columns() for frames, stream in streams.items()}
     tree = {child: Poses(parent, *found[:2]) for (child, parent), found in columns.items()}
     if topic is None:
@@ -159,10 +105,8 @@ def _read(reader: AnyReader, layout: Layout) -> Recording:
         )
     angle = option_factor(layout.angles, ANGLES, "--angles")
     position = tool.values[:, :3] * option_factor(layout.lengths, LENGTHS, "--lengths")
-    quaternions, slide_scale = (
-        tool.values[:, 3:] if layout.orientation else None,
-        np.full(len(names), 1 / angle),
-    )
+    quaternions = tool.values[:, 3:] if layout.orientation else None
+    slide_scale = np.full(len(names), 1 / angle)
     return Recording(
         tuple(names),
         q * angle,

@@ -96,13 +96,16 @@ def _joint_values(table: Table, joints: Sequence[int], angles: str | None) -> tu
     return table.values[:, joints] * factors, assumed
 
 
+def _usual_span(rows: Array) -> Array:
+    """Of each column, without the highest and lowest tenth, and without rows that lack a value."""
+    whole = np.flatnonzero(np.isfinite(rows).all(axis=1))
+    some = rows[whole[:: 1 + len(whole) // 2000]] if len(whole) else np.zeros_like(rows[:1])
+    return np.asarray(np.ptp(np.quantile(some, [0.1, 0.9], axis=0), axis=0))
+
+
 def _slide_scale(q: Array, assumed: Array, position: Array) -> Array:
     """A slide moves the tool as far as it moves itself, which tells metres from millimetres."""
-    seen, read = np.isfinite(position).all(axis=1), np.isfinite(q).all(axis=1)
-    if not (seen.any() and read.any()):
-        return np.ones(len(assumed))
-    room = 3 * np.linalg.norm(np.ptp(np.quantile(position[seen], [0.1, 0.9], axis=0), axis=0))
-    travel = np.ptp(np.quantile(q[read], [0.1, 0.9], axis=0), axis=0) / assumed
+    room, travel = 3 * np.linalg.norm(_usual_span(position)), _usual_span(q) / assumed
     return np.nan_to_num(np.where(travel > max(room, 2.0), 1e-3, 1.0) / assumed, nan=1.0)
 
 
@@ -120,12 +123,8 @@ def _from_table(table: Table, layout: Layout) -> Recording:
         seen &= np.isfinite(times)
         read &= np.isfinite(times)
         joint_times, first = np.unique(times[read], return_index=True)
-        q, position, quaternions, times = (
-            q[read][first],
-            position[seen],
-            quaternions[seen],
-            times[seen],
-        )
+        q = q[read][first]
+        position, quaternions, times = position[seen], quaternions[seen], times[seen]
     notes = [f"Joints: {table.listing(joints)}. Tool: {table.listing(place + turn)}."]
     used = {*joints, *place, *turn, time}
     if unused := [i for i, name in enumerate(table.names) if name and i not in used]:

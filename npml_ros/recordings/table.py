@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 MAX_BYTES, MAX_COLUMNS = 2 * 2**30, 1000
 _SAMPLE_BYTES, _SAMPLE_LINES = 2**20, 300
+_WORTH_PANDAS = 2**24
+"""Bytes from which its quicker parser makes up for the time that it takes to import."""
 _SEPARATORS = ",;\t| "
 _NUMBER = re.compile(r"[+\-−]?(\d[\d.,'’\s]*)?[.,]?\d+\.?([eE][+\-−]?\d+)?")
 _MAYBE_GROUPED = re.compile(r"[+\-−]?[1-9]\d{0,2}([.,]\d{3})+")
@@ -76,11 +78,13 @@ def _split(lines: list[str], separator: str) -> list[list[str]]:
 
 
 def _numbers(row: list[str]) -> list[str]:
-    return [cell for cell in row if _NUMBER.fullmatch(cell)]
+    return list(filter(_NUMBER.fullmatch, row))
 
 
 def _decimal_mark(cells: list[str], source: str) -> str:
     """The mark that some number shows to be no thousands separator."""
+    if "," not in "".join(cells):
+        return "."
     last_marks = [(re.sub(r"[^.,]", "", cell)[-1:], cell) for cell in cells]
     seen = {mark for mark, _ in last_marks if mark}
     sure = {
@@ -150,9 +154,9 @@ def _tidy_cells(stream: TextIO, separator: str, width: int) -> Array | None:
     return values if values.shape[1] == width else None
 
 
-def _untidy_cells(
+def _any_cells(
     stream: TextIO, separator: str, width: int, decimal: str
-) -> tuple[Array, Sequence[bool]]:
+) -> tuple[Array, list[bool]]:
     """(lines, width), and which columns are dates."""
     import pandas as pd
 
@@ -170,7 +174,7 @@ def _untidy_cells(
     except pd.errors.ParserError as error:
         raise csv.Error(error) from None
     columns, dated = zip(*(_as_numbers(frame[i], decimal) for i in range(width)), strict=True)
-    return np.column_stack(columns), dated
+    return np.column_stack(columns), list(dated)
 
 
 def _parse(file: Path, source: str) -> Table:
@@ -178,13 +182,12 @@ def _parse(file: Path, source: str) -> Table:
         lines = list(islice(stream.read(_SAMPLE_BYTES).split("\n"), _SAMPLE_LINES))
     if any("\0" in line for line in lines):
         raise InputError(f"{source} is not UTF-8 text. Save it as CSV, in UTF-8.")
-    splits = {separator: _split(lines, separator) for separator in _SEPARATORS}
+    text = "".join(lines).replace("\t", "\t ")
+    splits = {mark: _split(lines, mark) for mark in _SEPARATORS if mark in text or mark == ","}
+    numbers = {mark: [_numbers(row) for row in rows] for mark, rows in splits.items()}
     # Decimal commas also split at a comma, but leave fragments that are no numbers.
-    separator = max(
-        splits, key=lambda s: sum(len("".join(n)) for r in splits[s] if len(n := _numbers(r)) > 1)
-    )
-    rows = splits[separator]
-    counts = np.array([len(_numbers(row)) for row in rows])
+    separator = max(splits, key=lambda s: sum(len("".join(n)) for n in numbers[s] if len(n) > 1))
+    rows, counts = splits[separator], np.array([len(row) for row in numbers[separator]])
     if counts.max() < 2:
         raise InputError(f"{source} has no rows of numbers. It should be a CSV file with a header.")
     usual = int(np.median(counts[counts > 1]))
@@ -193,13 +196,14 @@ def _parse(file: Path, source: str) -> Table:
     width = max(len(headings), *map(len, rows[first:]))
     if width > MAX_COLUMNS:
         raise InputError(f"{source} has {width} columns. The most is {MAX_COLUMNS}.")
-    decimal = _decimal_mark([cell for row in rows[first:] for cell in _numbers(row)], source)
-    with _opened(file, first) as stream:
-        values = _tidy_cells(stream, separator, width) if decimal == "." else None
-    dated: Sequence[bool] = [False] * width
+    decimal = _decimal_mark([cell for row in numbers[separator][first:] for cell in row], source)
+    values, dated = None, [False] * width
+    if decimal == "." and file.stat().st_size < _WORTH_PANDAS:
+        with _opened(file, first) as stream:
+            values = _tidy_cells(stream, separator, width)
     if values is None:
         with _opened(file, first) as stream:
-            values, dated = _untidy_cells(stream, separator, width, decimal)
+            values, dated = _any_cells(stream, separator, width, decimal)
     values[~np.isfinite(values)] = np.nan
     filled, has_header = ~np.isnan(values), bool(headings)
     if has_header and (extra := filled[:, len(headings) :].any(axis=1)).any():
