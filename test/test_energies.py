@@ -80,7 +80,11 @@ def test_bad_input():
             FWGP.fit(q, two_link(q), **options)
     with pytest.raises(InputError, match="rows"):
         FWGP.fit(q[:5], two_link(q[:5]))
-    with pytest.raises(FitError, match="never move"):
+    with pytest.raises(FitError, match="never changes"):
         FWGP.fit(q, np.ones((60, 3)))
+    with pytest.raises(InputError, match="degrees"):
+        FWGP.fit(np.degrees(q), two_link(q))
+    with pytest.raises(InputError, match="millimetres"):
+        FWGP.fit(q, 1e3 * two_link(q))
     with pytest.raises(FitError, match="do not explain"):
         FWGP.fit(q, two_link(q)[::-1])

@@ -253,3 +253,14 @@ def test_real_arms_under_a_laser_tracker(robot, most):
     )
     model = ArmModel.fit(np.radians(train[:, :-3]), train[:, -3:] / 1e3)
     assert miss(model.predict(np.radians(test[:, :-3])), test[:, -3:] / 1e3) < most
+
+
+def test_poses_visited_again_neither_count_twice_nor_vouch_for_themselves():
+    rng = np.random.default_rng(0)
+    arm = random_arm(rng, 4)
+    visits = np.tile(np.arange(30), 4)
+    q = arm.poses_at_random(rng, 30)[visits] + rng.normal(0, 1e-6, (120, 4))
+    folds = folds_of(q)
+    assert (folds == folds[visits]).all() and np.bincount(folds).min() >= 8
+    with pytest.raises(FitError, match="20 rows repeat only 5 poses"):
+        ArmModel.fit(q[visits < 5], arm.position(q[visits < 5]))

@@ -243,3 +243,27 @@ def test_a_step_is_damped_least_squares_within_its_limits():
     for arguments in (([np.nan, 0, 0], q), ([0, 0], q), ([0, 0, 0], q * np.inf), ([0] * 3, q, 0)):
         with pytest.raises(InputError):
             model.step(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('name="j2"', 'name="j1"', "two joints named j1"),
+        ('lower="-3.2"', 'lower="4"', "j1 has a lower limit"),
+        ('xyz="0 0 1"', 'xyz="0 0 inf"', "needs 3 number"),
+    ],
+)
+def test_a_slip_in_a_urdf_is_named(old, new, message):
+    text = random_arm(np.random.default_rng(0), 3).urdf()
+    assert Urdf(text.replace('upper="3.2"', 'upper="inf"')).joints["j1"].upper == np.inf
+    with pytest.raises(InputError, match=message):
+        Urdf(text.replace(old, new))
+
+
+def test_what_is_no_array_of_numbers_is_an_input_error():
+    model = two_links()
+    for call in (model.solve, model.step):
+        with pytest.raises(InputError, match="start must be an array of numbers"):
+            call([0.5, 0.1, 0], [0, [1, 2]])
+    with pytest.raises(InputError, match="q must be an array of numbers"):
+        model.predict([[0, 1], [2]])

@@ -173,3 +173,15 @@ def test_a_saved_model_is_used_without_the_libraries_that_fitted_it(tmp_path):
         [sys.executable, "-c", script, model], cwd=tmp_path, timeout=300
     )
     assert found.strip() == b"set()"
+
+
+def test_a_long_run_out_of_reach_is_one_line_and_the_rest_is_still_judged(npml):
+    file = Path(__file__).parent / "fixtures/model_format_1.npz"
+    points = ArmModel.load(file).predict(np.linspace([0, 0, 1], [0.3, 0.2, 1.2], 60))
+    points[10:40] += 3
+    save("path.csv", "x,y,z", points)
+    code, _, error = npml("solve", file, "path.csv")
+    assert code == 1 and error.startswith("Points 11 to 40 are unreachable")
+    assert error.splitlines()[1].startswith("Error: 30 of 60 points")
+    assert npml("predict", file, "--pose", "[0, 0, 1]") == npml("predict", file, "--pose", "0,0,1")
+    assert "each of pan, lift, elbow" in npml("predict", file, "--pose", "0,1")[2]

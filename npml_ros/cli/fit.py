@@ -19,6 +19,7 @@ from npml_ros.cli.model_options import (
     progress_bar,
 )
 from npml_ros.errors import FitError, InputError
+from npml_ros.files import same_file
 
 
 def _in_bags(text: str) -> typer.models.OptionInfo:
@@ -108,6 +109,8 @@ def fit(
             Measurements.of(recording), options, test=other, progress=progress
         )
         verdict = replace(verdict, notes=recording.notes + verdict.notes)
+        if test and same_file(test, data):
+            verdict.notes.append("The test data were also fitted, so their score is too good.")
         if energy != "model" and not verdict.failures:
             from npml_ros.kinematics.energies.storage import energy_of
 

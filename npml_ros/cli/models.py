@@ -2,6 +2,8 @@
 
 import math
 import sys
+from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -26,6 +28,9 @@ from npml_ros.errors import InputError, NpmlError
 if TYPE_CHECKING:
     from npml_ros.arrays import Array
     from npml_ros.kinematics.model import ArmModel
+    from npml_ros.kinematics.path_solving import JointPath
+
+_LONG_RUN = 10
 
 app = typer.Typer()
 app.command(rich_help_panel=PANEL)(fit)
@@ -53,7 +58,13 @@ def _typed_pose(
     from npml_ros.arrays import checked
     from npml_ros.recordings.units import ANGLES, option_factor
 
-    values = checked(text.replace(",", " ").split(), option, model.chain.joints)
+    parts = text.strip("[]() ").replace(",", " ").split()
+    if len(parts) != model.chain.joints:
+        raise InputError(
+            f"{option} needs one number for each of {', '.join(model.joint_names)}, with commas "
+            f"between them and decimal points. It has {len(parts)}."
+        )
+    values = checked(parts, option, None)
     angle = np.full(len(values), option_factor(angles, ANGLES, "--angles"))
     return _in_si(model, (values * angle)[None], angle, lengths)
 
@@ -110,6 +121,23 @@ def predict(
     _warn_if_unsure(arm, q, deviation, "row")
 
 
+def _problems(found: "JointPath", points: "Array") -> Iterator[str]:
+    """A line for each point that cannot be followed, or for a long run of them."""
+    kinds = (~found.reached + 2 * found.jumps).tolist()
+    for kind, run in groupby(range(len(points)), kinds.__getitem__):
+        rows = list(run) if kind else []
+        if kind == 1 and len(rows) > _LONG_RUN:
+            yield (
+                f"Points {rows[0] + 1} to {rows[-1] + 1} are unreachable: missed by up to "
+                f"{1e3 * found.errors[rows].max():.4g} mm."
+            )
+            continue
+        for row in rows:
+            why = f"is unreachable: missed by {1e3 * found.errors[row]:.4g} mm"
+            why = "needs a jump of the joints" if found.jumps[row] else why
+            yield f"Point {row + 1} ({', '.join(f'{v:g}' for v in points[row])}) {why}."
+
+
 @app.command(rich_help_panel=PANEL)
 def solve(
     model: Model,
@@ -157,13 +185,8 @@ def solve(
         backlash=backlash,
         energy=checked_energy(energy),
     )
-    for row in np.flatnonzero(~found.reached | found.jumps):
-        why = f"is unreachable: missed by {1e3 * found.errors[row]:.3g} mm"
-        why = "needs a jump of the joints" if found.jumps[row] else why
-        print(
-            f"Point {row + 1} ({', '.join(f'{v:g}' for v in points[row])}) {why}.", file=sys.stderr
-        )
     if found.problems:
+        print(*_problems(found, points), sep="\n", file=sys.stderr)
         raise NpmlError(
             f"{found.problems:,} of {len(points):,} points cannot be followed, so nothing was "
             "written. Check that the path is in the sensor's frame, or try another --start."

@@ -10,6 +10,7 @@ from npml_ros.arrays import Array, checked
 from npml_ros.collision.bullet import pybullet, quietly
 from npml_ros.collision.layout import Layout
 from npml_ros.collision.nearness import near_pairs
+from npml_ros.errors import InputError
 from npml_ros.kinematics.links import travel_range
 from npml_ros.kinematics.urdf import Urdf
 
@@ -36,6 +37,8 @@ class SelfCollision:
     """
 
     def __init__(self, urdf: Urdf, joints: Sequence[str]) -> None:
+        if not len(joints):
+            raise InputError("Name the arm's joints, in the order of the columns of q.")
         urdf.require(joints)
         with quietly():
             self._client = int(pybullet.connect(pybullet.DIRECT))

@@ -66,12 +66,9 @@ def _merged(model: ArmModel, samples: Samples, settled: int, radius: float) -> S
     q, direction, velocity = (average @ v for v in (samples.q, samples.direction, samples.velocity))
     errors = average @ errors_of(model, samples)
     position, rotation = model.predict_pose(q - model.latency * velocity, direction)
-    turned = None
-    if samples.rotation is not None:
-        turned = Rotation.from_rotvec(errors[:, 3:] / model.lever).as_matrix() @ rotation
-    return Samples(
-        q, position + errors[:, :3], direction, velocity, np.minimum(count, _MOST_COUNT), turned
-    )
+    turned = None if samples.rotation is None else rotation
+    cells = Samples(q, position, direction, velocity, np.minimum(count, _MOST_COUNT), turned)
+    return cells.shifted(errors, model.lever)
 
 
 def _displacements(model: ArmModel, samples: Samples, centre: Array) -> Array:

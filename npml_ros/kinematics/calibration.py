@@ -4,6 +4,7 @@ import copy
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from npml_ros.kinematics.chain import Kind
 from npml_ros.kinematics.cross_validation import CrossValidation
 from npml_ros.kinematics.first_chain import FirstChain, rows_needed
 from npml_ros.kinematics.joint_noise import without_joint_noise
-from npml_ros.kinematics.measurements import Fault, Measurements
+from npml_ros.kinematics.measurements import Fault, Measurements, pose_numbers
 from npml_ros.kinematics.model import ArmModel
 from npml_ros.kinematics.nominal import matched_arm
 from npml_ros.kinematics.plausibility import check_units
@@ -54,10 +55,11 @@ class Options:
                 "A sibling gives the chain to start from. So it must have one, and cannot go with "
                 "--urdf or --no-chain."
             )
-        if not (1 <= self.budget <= MAX_BUDGET and self.seed >= 0):
+        whole = isinstance(self.budget, Integral) and isinstance(self.seed, Integral)
+        if not (whole and 1 <= self.budget <= MAX_BUDGET and self.seed >= 0):
             raise InputError(
-                f"The budget ({self.budget}) must be from 1 to {MAX_BUDGET}, "
-                f"and the seed ({self.seed}) at least 0."
+                f"The budget ({self.budget}) must be a whole number from 1 to {MAX_BUDGET}, "
+                f"and the seed ({self.seed}) one from 0."
             )
 
 
@@ -75,13 +77,17 @@ class Calibration(NamedTuple):
 
 def _check(data: Measurements, least: int) -> None:
     rows = np.flatnonzero(data.faults_at(0.0) == Fault.NONE)
+    too_few = (
+        f"too few for {len(data.names)} joints. Give at least {least}, better "
+        f"{10 * len(data.names)}; {_ROWS_WITH_URDF} with a URDF."
+    )
     if len(rows) < least:
-        raise FitError(
-            f"{len(rows)} of {len(data)} rows are usable, too few for {len(data.names)} joints. "
-            f"Give at least {least}, better {10 * len(data.names)}; {_ROWS_WITH_URDF} with a URDF."
-        )
+        raise FitError(f"{len(rows)} of {len(data)} rows are usable, {too_few}")
     samples = data.paired(rows[:: 1 + len(rows) // 20_000])
     check_units(samples.q, samples.position)
+    poses = pose_numbers(samples.q).max() + 1
+    if poses < min(least, len(rows) / 2) and not data.streaming:
+        raise FitError(f"The {len(rows):,} rows repeat only {poses} poses, {too_few}")
 
 
 def _matched(test: Measurements, names: tuple[str, ...]) -> Measurements:

@@ -12,7 +12,7 @@ from npml_ros.kinematics.measurements import Fault, Measurements, folds_of, has_
 from npml_ros.kinematics.model import ArmModel
 from npml_ros.kinematics.nominal import placed
 from npml_ros.kinematics.residual import Estimate
-from npml_ros.kinematics.samples import Samples
+from npml_ros.kinematics.samples import Samples, evenly
 from npml_ros.kinematics.training import Trainer, condensed, errors_of
 from npml_ros.kinematics.validation import GROSS, REGION_95, HeldOut
 from npml_ros.kinematics.verdict import Assessment
@@ -142,7 +142,7 @@ class CrossValidation:
         if len(rows) < 6:
             raise FitError(f"Only {len(rows)} rows agree with each other, too few for a model.")
         if len(rows) <= most or not self._neighbours:
-            rows = rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int)]
+            rows = rows[evenly(len(rows), most)]
             return self._samples[rows], self._folds[rows]
         stretches = np.split(rows, 1 + np.flatnonzero(np.diff(self._folds[rows])))
         share, lever = most // len(stretches), self._first.lever
@@ -163,10 +163,8 @@ class CrossValidation:
         distances, latency = np.empty(len(self._samples)), self._model.latency
         start = placed(nominal, cells, latency)
         for fold in np.unique(self._folds):
-            rows, chain = (
-                self._folds == fold,
-                placed(nominal, cells[folds != fold], latency, start).of(nominal),
-            )
+            rows = self._folds == fold
+            chain = placed(nominal, cells[folds != fold], latency, start).of(nominal)
             distances[rows] = _distances(chain, self._samples[rows], latency)
         return distances
 

@@ -34,17 +34,17 @@ _DITHER = 2e-5
 
 @compiled
 def _stride_to(
-    model: Array, last: Array, pose: Array, posture: Array, bounds: Array, q: Array
+    model: Array, last: Array, pose: Array, posture: Array, bounds: Array, most: int, q: Array
 ) -> tuple[float, float]:
     """Move `q` in place from the pose `last` to `pose`, each (3) or with a rotation (12).
 
-    Returns the error left, and the most that a joint moved in one stride.
+    Returns the error left after at `most` so many strides, and the longest of a joint's.
     """
     shift = add(vector_at(pose, 0), vector_at(last, 0), -1.0)
     turn = turn_between(matrix_at(last, 3), matrix_at(pose, 3)) if len(pose) > 3 else ZERO
     length = math.sqrt(dot(shift, shift))
     travel = length + ORIENTATION_WEIGHT * math.sqrt(2 * dot(turn, turn))
-    strides = int(min(travel / _STRIDE + 1, _MOST_STRIDES))
+    strides = int(min(travel / _STRIDE + 1, most))
     pull, error, longest = min(_POSTURE_PULL * length / strides, 0.1), math.nan, 0.0
     target, before, mid_backlash = np.empty(len(pose)), np.empty(len(q)), np.zeros(len(q))
     for stride in range(1, strides + 1):
@@ -63,31 +63,45 @@ def _stride_to(
 
 @compiled
 def _follow(
-    model: Array, poses: Array, start: Array, bounds: Array, q: Array, errors: Array, jumps: Mask
+    model: Array,
+    poses: Array,
+    start: Array,
+    bounds: Array,
+    q: Array,
+    errors: Array,
+    jumps: Mask,
+    stop: bool,
 ) -> None:
     first = last = -1
     for row in range(len(poses)):
         for j in range(len(start)):
             q[row, j] = start[j] if last < 0 else q[last, j]
         posture = q[row if first < 0 else first]
+        # Out of reach every stride is a long search, and past a miss the branch no longer matters.
+        most = _MOST_STRIDES if last == row - 1 else 1
         errors[row], longest = _stride_to(
-            model, poses[max(last, 0)], poses[row], posture, bounds, q[row]
+            model, poses[max(last, 0)], poses[row], posture, bounds, most, q[row]
         )
         if errors[row] <= TOLERANCE:
             jumps[row] = last >= 0 and last == row - 1 and longest > JUMP
             first, last = row if first < 0 else first, row
+        if stop and (last < row or jumps[row]):
+            return
 
 
-def follow(model: Array, poses: Array, start: Array, bounds: Array) -> tuple[Array, Array, Mask]:
+def follow(
+    model: Array, poses: Array, start: Array, bounds: Array, *, stop: bool
+) -> tuple[Array, Array, Mask]:
     """A `JointPath`'s q, errors and jumps. Each search starts from the last point that was reached.
 
     Args:
         model: An `ArmModel.packed`.
         poses: (n, 3), or (n, 12) with each rotation row by row.
+        stop: End at the first problem. The rest of the errors are then infinite.
     """
     n = len(poses)
-    found = np.empty((n, len(start))), np.empty(n), np.zeros(n, bool)
-    _follow(model, poses, np.array(start), bounds, *found)
+    found = np.zeros((n, len(start))), np.full(n, np.inf), np.zeros(n, bool)
+    _follow(model, poses, np.array(start), bounds, *found, stop)
     return found
 
 

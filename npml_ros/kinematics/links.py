@@ -9,13 +9,14 @@ from npml_ros.arrays import Array
 from npml_ros.kinematics.urdf import Joint
 
 
-def joint_motion(joint: Joint, travel: float) -> Array:
-    """(4, 4): the child link at this travel, in its own frame at zero travel."""
-    motion = np.eye(4)
+def joint_motion(joint: Joint, travel: float | Array) -> Array:
+    """(4, 4), or (n, 4, 4) for n travels: the child link in its own frame at zero travel."""
+    motion = np.tile(np.eye(4), (*np.shape(travel), 1, 1))
+    along = np.multiply.outer(travel, joint.axis)
     if joint.type == "prismatic":
-        motion[:3, 3] = travel * joint.axis
+        motion[..., :3, 3] = along
     elif joint.type in ("revolute", "continuous"):
-        motion[:3, :3] = Rotation.from_rotvec(travel * joint.axis).as_matrix()
+        motion[..., :3, :3] = Rotation.from_rotvec(along).as_matrix()
     return motion
 
 

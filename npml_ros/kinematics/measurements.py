@@ -11,7 +11,7 @@ from npml_ros.arrays import Array, Indices, checked
 from npml_ros.errors import InputError
 from npml_ros.kinematics.backlash import PLAY, directions
 from npml_ros.kinematics.rotations import from_quaternions
-from npml_ros.kinematics.samples import Samples
+from npml_ros.kinematics.samples import STILL_BELOW, Samples
 
 MAX_JOINTS, MAX_ROWS = 24, 10_000_000
 _ROW_SECONDS = 0.01
@@ -19,6 +19,7 @@ _ROW_SECONDS = 0.01
 _SLOWEST_STREAM = 0.5
 _LONGEST_LATENCY, _LATENCY_STEP = 1.0, 0.005
 _STRETCHES = 20
+_POSES_PER_JOINT = 100
 
 
 class Fault(IntEnum):
@@ -231,11 +232,25 @@ def progress_along(q: Array) -> Array:
     return np.asarray(0.75 * travelled / travelled[-1] + 0.25 * np.arange(len(q)) / len(q))
 
 
+def pose_numbers(q: Array) -> Indices:
+    """(n,): each row's pose, counted from 0 by first visit. Rows all but equal share a number."""
+    cell = np.maximum(np.ptp(q, axis=0) / _POSES_PER_JOINT, 2 * STILL_BELOW)
+    # One number stands for each row of cells, which is far quicker to sort.
+    weights = np.random.default_rng(0).integers(2**62, size=q.shape[1])
+    keys = np.rint((q - q[0]) / cell).astype(np.int64) @ weights
+    _, first, pose = np.unique(keys, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first))[pose]
+
+
 def folds_of(q: Array) -> Indices:
     """(n,): which fold holds each row out.
 
     Stretches are held out, since the rows before and after one share its pose or at least its
-    drift, and would flatter the score.
+    drift, and would flatter the score. So would a second visit to a pose, which joins the first.
     """
-    along = progress_along(q) if has_neighbours(q) else np.arange(len(q)) / len(q)
+    if has_neighbours(q):
+        along = progress_along(q)
+    else:
+        poses = pose_numbers(q)
+        along = poses / (poses.max() + 1)
     return (along * _STRETCHES).astype(int) % (10 if len(q) < 400 else 5)

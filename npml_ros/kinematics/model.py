@@ -195,7 +195,10 @@ class ArmModel:
             direction: (joints,), from which each joint will arrive.
         """
         # The common call skips every check that the compiled search makes for free.
-        goal, q = np.array(target, np.float64), np.array(start, np.float64)
+        try:
+            goal, q = np.array(target, _FLOAT), np.array(start, _FLOAT)
+        except (TypeError, ValueError):
+            goal, q = checked(target, "target", 3), checked(start, "start", None)
         travel = self._mid_backlash
         if goal.shape != (3,) or q.shape != travel.shape:
             checked(goal, "target", 3), checked(q, "start", len(travel))
@@ -213,7 +216,10 @@ class ArmModel:
 
         No joint passes its limits or moves by over `most`. There is no other guard.
         """
-        goal, q = np.ascontiguousarray(target, _FLOAT), np.asarray(start, _FLOAT).copy()
+        try:
+            goal, q = np.ascontiguousarray(target, _FLOAT), np.asarray(start, _FLOAT).copy()
+        except (TypeError, ValueError):
+            goal, q = checked(target, "target", 3), checked(start, "start", None)
         if not (
             goal.ndim == q.ndim == 1
             and math.isfinite(step_towards(self.packed, goal, q, self.limits, float(most)))
@@ -227,7 +233,11 @@ class ArmModel:
         return np.zeros(self.chain.joints)
 
     def _rows(self, values: ArrayLike, name: str) -> Array:
-        if np.ndim(values) == 1:
+        try:
+            single = np.ndim(values) == 1
+        except ValueError:  # uneven rows, which are refused below
+            single = False
+        if single:
             return checked(values, name, self.chain.joints)[None]
         return checked(values, name, None, self.chain.joints)
 

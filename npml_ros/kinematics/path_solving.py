@@ -51,13 +51,23 @@ def _knows_axes(model: ArmModel) -> bool:
 
 
 def _followed(
-    model: ArmModel, positions: Array, rotations: Array | None, start: Array, hold: bool
+    model: ArmModel, positions: Array, rotations: Array | None, starts: Array, hold: bool
 ) -> JointPath:
-    if hold:
-        rotations = np.tile(model.predict_pose(start)[1], (len(positions), 1, 1))
-    poses = positions if rotations is None else np.hstack((positions, rotations.reshape(-1, 9)))
-    q, errors, jumps = follow(model.packed, poses, start, model.limits)
-    return JointPath(q, errors, errors <= TOLERANCE, jumps)
+    """From the first of the `starts` that has no problem, or else the one that gets furthest."""
+
+    def walk(start: Array, *, stop: bool) -> JointPath:
+        poses = positions
+        if (turns := model.predict_pose(start)[1] if hold else rotations) is not None:
+            poses = np.hstack((poses, np.broadcast_to(turns.reshape(-1, 9), (len(poses), 9))))
+        q, errors, jumps = follow(model.packed, poses, start, model.limits, stop=stop)
+        return JointPath(q, errors, errors <= TOLERANCE, jumps)
+
+    problems = []
+    for start in starts:
+        if not (path := walk(start, stop=True)).problems:
+            return path
+        problems.append(path.problems)
+    return walk(starts[np.argmin(problems)], stop=False)
 
 
 def _by_energy(model: ArmModel, name: str, points: Array, guide: JointPath) -> JointPath:
@@ -116,12 +126,8 @@ def solve_path(
         starts = checked(start, "start", model.chain.joints)[None]
     play = model.chain.backlash * backlash
     room = np.minimum(np.abs(play), np.ptp(model.limits, axis=0) / 2)
-    inner, best = replace(model, limits=model.limits + np.array([room, -room])), None
-    for pose in starts:
-        path = _followed(inner, points, turns, pose, hold_orientation)
-        if (best := path if best is None or path.problems < best.problems else best).problems == 0:
-            break
-    assert best is not None
+    inner = replace(model, limits=model.limits + np.array([room, -room]))
+    best = _followed(inner, points, turns, starts, hold_orientation)
     if energy != "model":
         return _by_energy(model, energy, points, best)
     return best._replace(q=with_backlash_taken_up(best.q, play))

@@ -1,7 +1,7 @@
 """Paired joint readings and tool measurements."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
@@ -66,7 +66,7 @@ class Samples:
 
     def thinned(self, most: int) -> Self:
         """At most this many rows, evenly spread."""
-        return self[np.linspace(0, len(self) - 1, min(most, len(self))).astype(int)]
+        return self[evenly(len(self), most)]
 
     def joints_when_measured(self, latency: float) -> Array:
         """(n, joints), for a sensor that stamps this many seconds late."""
@@ -78,6 +78,20 @@ class Samples:
             return self.position - position
         turn = turns_between(rotation, self.rotation)
         return np.hstack((self.position - position, lever * turn))
+
+    def shifted(self, errors: Array, lever: float) -> Self:
+        """The rows whose `errors` against these poses are the ones given."""
+        rotation = self.rotation
+        if rotation is not None:
+            from scipy.spatial.transform import Rotation
+
+            rotation = Rotation.from_rotvec(errors[:, 3:] / lever).as_matrix() @ rotation
+        return replace(self, position=self.position + errors[:, :3], rotation=rotation)
+
+
+def evenly(rows: int, most: int) -> Indices:
+    """At most this many of so many rows, from the first to the last."""
+    return np.linspace(0, rows - 1, min(most, rows)).astype(int)
 
 
 def robust_noise(errors: Array) -> float:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from npml_ros.arrays import Array, Mask
 from npml_ros.gp import Kernel
@@ -39,11 +38,7 @@ def condensed(samples: Samples, errors: Array, lever: float, most: int) -> Sampl
     )
     middle = first + count // 2
     change = np.add.reduceat(errors, first) / count[:, None] - errors[middle]
-    cells, rotation = samples[middle], None
-    if cells.rotation is not None:
-        rotation = Rotation.from_rotvec(change[:, 3:] / lever).as_matrix() @ cells.rotation
-    position = cells.position + change[:, :3]
-    return replace(cells, position=position, rotation=rotation, count=count.astype(float))
+    return replace(samples[middle].shifted(change, lever), count=count.astype(float))
 
 
 def without_gp(estimate: Estimate, samples: Samples) -> Estimate:

@@ -49,7 +49,7 @@ class Joint:
         return self.type in _MOVING and self.mimic is None
 
 
-def numbers(element: Element | None, attribute: str, *default: float) -> Array:
+def numbers(element: Element | None, attribute: str, *default: float, finite: bool = True) -> Array:
     """An attribute's numbers, as many as `default` has."""
     text = None if element is None else element.get(attribute)
     if element is None or text is None:
@@ -58,7 +58,7 @@ def numbers(element: Element | None, attribute: str, *default: float) -> Array:
         values = np.array(text.split(), dtype=float)
     except ValueError:
         values = np.empty(0)
-    if len(values) != len(default) or np.isnan(values).any():
+    if len(values) != len(default) or np.isnan(values).any() or (finite and np.isinf(values).any()):
         raise InputError(f'<{element.tag} {attribute}="{text}"> needs {len(default)} number(s).')
     return values
 
@@ -82,15 +82,18 @@ def _read_joint(element: Element) -> Joint:
     axis = numbers(element.find("axis"), "xyz", 1, 0, 0)
     if kind in _MOVING and not axis.any():
         raise InputError(f"Joint {name} has an axis of zero length.")
-    lower, upper = numbers(limit, "lower", -math.inf)[0], numbers(limit, "upper", math.inf)[0]
+    bounds = {"lower": -math.inf, "upper": math.inf, "velocity": 0, "effort": 0}
+    lower, upper, speed, effort = (numbers(limit, *b, finite=False)[0] for b in bounds.items())
     if kind == "continuous":
         lower, upper = -math.inf, math.inf
+    if kind in _MOVING and lower > upper:
+        raise InputError(f"Joint {name} has a lower limit ({lower:g}) above its upper ({upper:g}).")
     follows = None
     if mimic is not None:
         ratio, offset = numbers(mimic, "multiplier", 1)[0], numbers(mimic, "offset", 0)[0]
         follows = mimic.get("joint", ""), ratio, offset
     # Exporters write 0 for a speed or an effort that they do not know.
-    speed, effort = (numbers(limit, key, 0)[0] or math.inf for key in ("velocity", "effort"))
+    speed, effort = speed or math.inf, effort or math.inf
     links = parent.get("link", ""), child.get("link", "")
     axis /= np.linalg.norm(axis) or 1.0
     return Joint(name, kind, *links, origin_of(element), axis, lower, upper, speed, effort, follows)
@@ -123,7 +126,10 @@ class Urdf:
             self.root = ElementTree.fromstring(text)
         except (ElementTree.ParseError, LookupError, ValueError) as error:
             raise InputError(f"The robot description is not XML: {error}.") from None
-        self.joints = {joint.name: joint for joint in map(_read_joint, self.root.findall("joint"))}
+        self.joints: dict[str, Joint] = {}
+        for joint in map(_read_joint, self.root.findall("joint")):
+            if self.joints.setdefault(joint.name, joint) is not joint:
+                raise InputError(f"The robot description has two joints named {joint.name}.")
         if not any(joint.driven for joint in self.joints.values()):
             raise InputError("The robot description has no moving joint. Is it a URDF?")
 

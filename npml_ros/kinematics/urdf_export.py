@@ -13,6 +13,7 @@ from scipy.spatial.transform import Rotation
 
 from npml_ros.arrays import Array
 from npml_ros.errors import InputError
+from npml_ros.kinematics.links import joint_motion
 from npml_ros.kinematics.model import ArmModel
 from npml_ros.kinematics.nominal import LINK_SHIFT, LINK_TURN, matched_arm, placed
 from npml_ros.kinematics.samples import Samples
@@ -52,12 +53,7 @@ def _frames(path: list[Joint], q: Array) -> list[Array]:
     for joint in path:
         frames.append(frame := frame @ joint.origin)
         if joint.driven:
-            motion, travel = np.tile(np.eye(4), (len(q), 1, 1)), np.outer(next(columns), joint.axis)
-            if joint.type == "prismatic":
-                motion[:, :3, 3] = travel
-            else:
-                motion[:, :3, :3] = Rotation.from_rotvec(travel).as_matrix()
-            frame = frame @ motion
+            frame = frame @ joint_motion(joint, next(columns))
     return frames
 
 

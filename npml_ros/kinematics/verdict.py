@@ -91,7 +91,7 @@ class Assessment:
             )
         if not (error := self.scores["model"].mean) <= MOST_ERROR * workspace + excused:
             found.append(
-                f"The error on {what} rows is {1e3 * error:.3g} mm, above {MOST_ERROR:.0%} of the "
+                f"The error on {what} rows is {1e3 * error:.4g} mm, above {MOST_ERROR:.0%} of the "
                 f"measured workspace ({1e3 * workspace:.0f} mm across). Check the columns and "
                 "their units, that every joint which moved is among them, and that marker and "
                 "sensor stayed fixed; or record more poses."

@@ -15,6 +15,7 @@ _TIME = re.compile(r"t|(.* )?(time|timestamp|stamp|zeit)|secs?|seconds|elapsed|d
 _NOT_A_POSITION = re.compile(
     r"[rvqfw]|.*\b(rot|ori|quat|vel|acc|force|torque|err|dif|std|sigma|euler|angular).*"
 )
+_ORIENTATION = re.compile(r"[rq]|.*\b(rot|ori|quat|euler).*")
 _NOT_A_JOINT = re.compile(
     r"|n|nr|no|i|id|idx|index|row|seq|sample|step|frame|count|(pose|point)( id| no| nr)?|unnamed.*"
     r"|(d ?q|q ?d+|v|tau) \d+|roll|pitch|yaw|r [xyz]|.*\b(vel|speed|acc|effort|torque|current|force"
@@ -80,6 +81,17 @@ def quaternion_columns(table: Table, names: Sequence[str] | None = None) -> list
     if len(found) > 1:
         raise InputError(f"{table.source} has several quaternions. Keep one, or use --quaternion.")
     return found[0] if found else []
+
+
+def other_orientation_columns(table: Table) -> list[int]:
+    """Those that give an orientation as angles, or as a quaternion that lacks a part."""
+    found = [i for i, name in enumerate(table.names) if _words(name) in ("roll", "pitch", "yaw")]
+    if len(found) < 3:  # one alone may be a joint
+        found = []
+    for stem, family in _families(table).items():
+        if len(family) == 3 and _ORIENTATION.fullmatch(stem):
+            found += family.values()
+    return found
 
 
 def time_column(table: Table) -> int | None:

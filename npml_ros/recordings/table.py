@@ -25,6 +25,7 @@ _WORTH_PANDAS = 2**24
 """Bytes from which its quicker parser makes up for the time that it takes to import."""
 _SEPARATORS = ",;\t| "
 _NUMBER = re.compile(r"[+\-−]?(\d[\d.,'’\s]*)?[.,]?\d+\.?([eE][+\-−]?\d+)?")
+_MISSING = re.compile(r"[+-]?(nan|inf)|n/?a|null|none|#[a-z/0]+[!?]|#n/a", re.IGNORECASE)
 _MAYBE_GROUPED = re.compile(r"[+\-−]?[1-9]\d{0,2}([.,]\d{3})+")
 
 
@@ -64,10 +65,26 @@ class Table:
         return ", ".join(self.names if columns is None else [self.names[i] for i in columns])
 
     def require_numbers(self, columns: Sequence[int]) -> None:
-        """Raise unless every cell of these columns is a number."""
+        """Raise unless every cell of these columns is a number, and no row of data was left out."""
         if len(bad := np.argwhere(np.isnan(self.values[:, columns]))):
             line, name = self.lines[bad[0, 0]], self.names[columns[bad[0, 1]]]
             raise InputError(f"{self.source}, line {line}: {name} is empty or not a number.")
+        kept = set(self.lines.tolist())
+        with _opened(Path(self.source).expanduser()) as stream:
+            for line, text in enumerate(stream, 1):
+                if line not in kept and _is_lost_row(text):
+                    raise InputError(f"{self.source}, line {line}: values are missing.")
+
+
+def _is_lost_row(line: str) -> bool:
+    """Whether it has cells, and only markers of missing values or stray numbers in them."""
+    cells = re.split(r"[,;|\t]| +", line.strip())
+    filled = [cell.strip('"') for cell in filter(None, cells)]
+    return (
+        len(cells) > 1
+        and bool(filled)
+        and all(_MISSING.fullmatch(cell) or _NUMBER.fullmatch(cell) for cell in filled)
+    )
 
 
 def _split(lines: list[str], separator: str) -> list[list[str]]:
@@ -225,6 +242,8 @@ def read_table(path: str | os.PathLike[str]) -> Table:
     try:
         if file.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is over {MAX_BYTES >> 30} GiB. Keep every tenth row, say.")
+        if file.is_fifo():
+            raise InputError(f"{path} is a pipe, and a table is read twice. Save it to a file.")
         return _parse(file, str(path))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None

@@ -47,6 +47,11 @@ def read_tool_path(path: str | os.PathLike[str], *, lengths: str | None = None) 
     else:
         position = columns.position_columns(table)
     quaternion, time = columns.quaternion_columns(table), columns.time_column(table)
+    if not quaternion and (other := columns.other_orientation_columns(table)):
+        raise InputError(
+            f"{path} gives an orientation as {table.listing(other)}, but only a whole quaternion "
+            "qx, qy, qz, qw is read. Convert those columns, or delete them."
+        )
     table.require_numbers([*position, *quaternion, *([] if time is None else [time])])
     positions = columns.in_metres(table, position, lengths)
     if np.abs(positions).max() > _FARTHEST or np.ptp(positions, axis=0).max() > _WIDEST:

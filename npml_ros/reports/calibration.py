@@ -25,7 +25,9 @@ def _draw_distribution(axes: Axes, assessment: Assessment) -> None:
     shares = np.linspace(0, 1, 201)
     for name, distances in assessment.distances.items():
         ends = 1e3 * np.quantile(distances, shares).clip(1e-9)
-        axes.semilogx(ends, 100 * shares, color=_COLOURS[name], label=words.LABELS[name])
+        width = 1.5 if name == "model" else 3.5  # so that it shows under an equal curve
+        axes.semilogx(ends, 100 * shares, color=_COLOURS[name], lw=width, label=words.LABELS[name])
+    axes.xaxis.set_major_formatter("{x:g}")
     axes.set(
         xlabel="held-out error, mm", ylabel="rows below it, %", title="How large the errors are"
     )

@@ -15,6 +15,7 @@ from npml_ros.errors import InputError
 from npml_ros.kinematics.energies.forward_gp import ForwardGP, Training
 from npml_ros.kinematics.energies.search import Expansion, minimise
 from npml_ros.kinematics.model import Solution
+from npml_ros.kinematics.plausibility import check_units
 
 FEWEST_ROWS, MOST_ROWS = 20, 200_000
 DEFAULT_TOLERANCE = 0.005
@@ -52,6 +53,7 @@ class Energy(ABC):
             budget: Most points kept. The default is the published number.
 
         Raises:
+            InputError: If the values cannot be radians and metres.
             FitError: If the joints do not explain the tool's motion.
         """
         q = checked(q, "q", None, None)
@@ -68,6 +70,7 @@ class Energy(ABC):
             raise InputError(
                 f"budget must be a whole number from 1 to {cls.most_budget}, not {budget!r}."
             )
+        check_units(q, x)
         return cls._learn(Training.screened(q, x), bounds, int(budget))
 
     @property

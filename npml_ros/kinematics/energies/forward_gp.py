@@ -53,8 +53,6 @@ class Training:
     @classmethod
     def screened(cls, q: Array, x: Array) -> Self:
         """From joint readings (n, joints) and tool positions (n, 3)."""
-        if not (np.ptp(q, axis=0).any() and np.ptp(x, axis=0).any()):
-            raise FitError("The joints or the tool never move. Record the arm in motion.")
         everything = samples = Samples.visited(q, x)
         chain = Chain.constant(q[0], np.median(x, axis=0))
         terms = Terms.geometry_only(chain.joints)

@@ -13,6 +13,7 @@ from npml_ros.gp import Kernel
 from npml_ros.kinematics.energies.base import Energy
 from npml_ros.kinematics.energies.forward_gp import Training, spread
 from npml_ros.kinematics.energies.search import Expansion
+from npml_ros.kinematics.samples import evenly
 
 _JOINT_SCALES, _TOOL_SCALES = (0.3, 1.0, 3.0), (0.06, 0.11, 0.2, 0.4)
 """The length scales tried, as shares of the data's spread."""
@@ -88,4 +89,4 @@ class JointKernelEnergy(Energy):
 
 def thinned(rows: Array, most: int) -> Array:
     """At most this many rows, evenly spread."""
-    return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int)]
+    return rows[evenly(len(rows), most)]

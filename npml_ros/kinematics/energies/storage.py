@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from npml_ros.arrays import Array, checked
-from npml_ros.errors import FitError
+from npml_ros.errors import FitError, InputError
 from npml_ros.kinematics.energies import ENERGIES, Energy
 from npml_ros.kinematics.energies.base import FEWEST_ROWS
 from npml_ros.kinematics.energies.forward_gp import ForwardGP
@@ -28,7 +28,10 @@ def energy_of(model: ArmModel, name: str) -> Energy:
     # A joint that never moved has equal limits.
     limits = model.limits + np.array([[0.0], [1e-9]]) * (model.limits[0] == model.limits[1])
     q = cells.joints_when_measured(model.latency)
-    return ENERGIES[name].fit(q, cells.position, limits=limits)
+    try:
+        return ENERGIES[name].fit(q, cells.position, limits=limits)
+    except InputError as error:
+        raise FitError(f"{name.upper()} cannot be learned from this model: {error}") from None
 
 
 def energy_arrays(energy: Energy) -> dict[str, Array]:
