@@ -45,7 +45,7 @@ class Arm:
 
     def __init__(self, rig):
         self.rig, self.node = rig, rclpy.create_node("stopwatch", namespace="/npml")
-        self.driver, self.values, models = rig.driver(polling=True), {}, []
+        self.driver, self.values, models = rig.driver(), {}, []
         config = ros_rig.CONFIG.replace("explore_seconds: 10.0", "explore_seconds: 5.0")
         (rig.folder / "arm.yaml").write_text(config)
         self.run = rig.start([*ros_rig.NPML, "run", "arm.yaml"])
