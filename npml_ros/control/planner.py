@@ -105,13 +105,14 @@ class Planner:
         Returns the pose to head for: with an energy, that of the joints which it chooses.
         """
         assert self.model is not None
-        self.check_box(pose[None, :3], "target", self.model.predict(self.start))
-        q = self.start.copy()
-        miss = descend(self.model.packed, pose, q, np.zeros_like(q), self._bounds(self.start))
-        check_reach(self.model, pose[None], q[None], np.array([miss]), "target")
+        if self.settings.box is not None:
+            self.check_box(pose[None, :3], "target", self.model.predict(self.start))
+        q, bounds = self.start.copy(), self._bounds(self.start)
+        miss = descend(self.model.packed, pose, q, np.zeros(len(q)), bounds)
+        if not miss < REACHED:
+            check_reach(self.model, pose[None], q[None], np.array([miss]), "target")
         if self.settings.energy == "model":
             return pose
-        bounds = self._bounds(self.start)
         rows = joints_by_energy(self.settings, self.model, bounds, pose[None], q[None], "target")
         chosen = self.model.predict(rows)
         self.check_box(chosen, "target", self.model.predict(self.start))

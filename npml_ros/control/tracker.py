@@ -25,6 +25,8 @@ from npml_ros.control.watchdog import Watchdog, farthest
 from npml_ros.errors import RefusedError
 from npml_ros.kinematics.model import ArmModel
 
+NEW_TARGET = 0.02
+"""m from the last target, beyond which the way to the next one is checked too."""
 _AT_REST = 0.1
 _FAREWELL_SECONDS = 0.05
 """For how long a resting command is repeated before falling silent, in case one is lost."""
@@ -170,7 +172,7 @@ class Tracker:
         goal = planner.poses(target, "target")[0]
         pursuit = self.activity if isinstance(self.activity, Pursuit) else None
         goal = planner.check_target(goal)
-        if not pursuit or np.linalg.norm(goal - pursuit.goal) > 0.02:
+        if not pursuit or math.dist(goal, pursuit.goal) > NEW_TARGET:
             planner.tool_path(target, noun="target")
         if pursuit:
             pursuit.retarget(now, stamp, goal)

@@ -9,11 +9,10 @@ from npml_ros.control.paths import ToolPath
 from npml_ros.control.swinging.courses import Course, PathCourse, TargetCourse
 from npml_ros.control.swinging.explorer import SwingExplorer
 from npml_ros.control.swinging.leading import Leading
-from npml_ros.control.tracker import Tracker
+from npml_ros.control.tracker import NEW_TARGET, Tracker
 from npml_ros.errors import RefusedError
 from npml_ros.kinematics.model import ArmModel
 
-_NEW_TARGET = 0.02
 _QUICKEST_COURSE = 7.0
 """rad/s, for the lags that smooth a course."""
 
@@ -40,7 +39,7 @@ class SwingTracker(Tracker):
             self.follow(planner.tool_path(target, noun="target"))
             self._target = self._queued, goal
             return
-        if np.linalg.norm(goal - course.goal) > _NEW_TARGET:
+        if np.linalg.norm(goal - course.goal) > NEW_TARGET:
             planner.tool_path(target, noun="target")
         course.goal, self.reason = goal, ""
 
