@@ -80,7 +80,7 @@ class PinkOnUrdf:
     def next_joints(self, q, now, wanted):
         sensor, scenario = self.world.sensor, self.world.scenario
         bias = self.bias + (scenario.sensor_latency + scenario.arm_lag) * self.slope
-        position = (wanted - bias - sensor.translation) @ sensor.rotation
+        position = sensor.in_base(wanted - bias)
         self.configuration.update(q)
         self.tool.set_target(self.pinocchio.SE3(np.eye(3), position))
         tasks = [self.tool, self.posture]

@@ -38,6 +38,10 @@ class Sensor:
         """(..., 3) from the base's frame to the sensor's, exactly."""
         return self.translation + positions.dot(self.rotation.T)
 
+    def in_base(self, positions: Array) -> Array:
+        """The inverse of `in_frame`."""
+        return (positions - self.translation) @ self.rotation
+
     def measure(self, position: Array, rotation: Array) -> Array:
         """Show it the marker now, and get the position (3,) that it reports now.
 

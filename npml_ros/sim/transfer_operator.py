@@ -48,9 +48,7 @@ class TransferOperator(Recorder):
         """See `Recorder`."""
         super().record(now)
         self._now, source = now, self.world.source
-        self.source_tool.append(
-            now, (source.truth - source.sensor.translation) @ source.sensor.rotation
-        )
+        self.source_tool.append(now, source.sensor.in_base(source.truth))
         if not self.failure:
             next(self._script)
 

@@ -19,7 +19,7 @@ class Window:
         self._world, self._client = world, world.arm.client
         self._trail: deque[list[float]] = deque(maxlen=_TRAIL)
         self._drawn = self._string = -1
-        path = (world.path.positions - world.sensor.translation) @ world.sensor.rotation
+        path = world.sensor.in_base(world.path.positions)
         pybullet.configureDebugVisualizer(pybullet.COV_ENABLE_GUI, 0, physicsClientId=self._client)
         facing = np.degrees(np.arctan2(path[0, 1], path[0, 0])) + 50
         distance = 1.6 * float(np.linalg.norm(path[0]))
@@ -39,7 +39,7 @@ class Window:
 
     def _draw(self) -> None:
         world = self._world
-        marker = ((world.truth - world.sensor.translation) @ world.sensor.rotation).tolist()
+        marker = world.sensor.in_base(world.truth).tolist()
         self._trail.append(marker)
         if load := getattr(world, "load", None):
             self._string = pybullet.addUserDebugLine(
