@@ -90,7 +90,7 @@ class ArmSettings(Settings):
     )
     basis_budget: int = setting(
         200,
-        "Most basis points in the GP. Over 500, receiving a model can cause a fault.",
+        "Most basis points in the GP. A model's size grows with their square.",
         low=8,
         high=1000,
     )
