@@ -20,7 +20,7 @@ from npml_ros.rl.training import FIRST_TEST_SEED
 from npml_ros.transfer.metrics import time_to_threshold, transfer_metrics
 
 CART_POLE, PENDULUM = "npml/CartPoleSwingUp-v0", "npml/PendulumSwingUp-v0"
-SOURCE_SEED = 100
+SOURCE_SEED = 300
 
 # Each published variant alone: no guard, and no source policy unless it is the variant.
 NOTHING = {"guard": False, "source_policy": False, "tuples": "none", "sst": False}
@@ -68,7 +68,7 @@ class Runs:
         """The curve of (trials, score, steps), the seconds of computing, and the policy's file."""
         file = self.folder / f"{label} {seed}.json"
         if not file.exists():
-            env = make_environment(name, **(physics or {}))
+            env = make_environment(name, disable_env_checker=True, **(physics or {}))
             began, testing, curve = time.process_time(), 0.0, []
             training = Training(env, "pilco", seed, **options)
             training.actor()  # Transferred tuples give a policy before any trial.
@@ -88,7 +88,7 @@ class Runs:
         return np.array(result["curve"]), result["seconds"], file.with_suffix(".npz")
 
     def all(self, label, name, *arguments, **options):
-        return [self.one(label, name, seed, *arguments, **options) for seed in range(self.seeds)]
+        return [self.one(label, name, seed, *arguments, **options) for seed in self.seeds]
 
     def source(self, label, name, trials, **options):
         return [self.one(label, name, SOURCE_SEED, trials, returns(3), **options)[2]]
@@ -180,11 +180,11 @@ def main():
     named = {part.__name__.replace("_", "-"): part for part in parts}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=named)
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", nargs=2, type=int, default=[200, 5], metavar=("FIRST", "COUNT"))
     parser.add_argument("--out", type=Path, required=True, help="a folder")
     options = parser.parse_args()
     for part in options.parts:
-        named[part](Runs(options.out, options.seeds))
+        named[part](Runs(options.out, range(options.seeds[0], sum(options.seeds))))
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ import npml_ros.sim.envs  # noqa: F401
 from npml_ros.cli import app
 from npml_ros.errors import InputError
 from npml_ros.rl import Box, Episode, Policy, Training, make_environment, mean_return
-from npml_ros.rl.pilco import method, rollout, task
+from npml_ros.rl.pilco import method, planning, rollout, task
 from npml_ros.rl.pilco.actor import TrialActor
 from npml_ros.rl.pilco.forms import Network
 from npml_ros.rl.pilco.layout import Layout
@@ -58,21 +58,41 @@ def test_gymnasiums_pendulum_is_learned_with_one_compilation_and_runs_without_ja
 
 def test_gradient_against_finite_differences(monkeypatch):
     seen = []
-    planner = method.plan_from_one_start
 
-    def spy(search, present, fresh, evaluations):
-        seen.append((search, fresh._replace(weights=5 * fresh.weights)))
-        return planner(search, present, fresh, 1)
+    def spy(search, refiner, network, evaluations):
+        seen.append((refiner, network))
+        return refiner.predict(network)[0]
 
-    monkeypatch.setattr(method, "plan_from_one_start", spy)
+    monkeypatch.setattr(
+        planning, "from_one_start", lambda _, __, n, ___: n._replace(weights=5 * n.weights)
+    )
+    monkeypatch.setattr(planning, "refined", spy)
     Training(make_environment(PENDULUM), "pilco").run(40)
-    search, network = seen[0]
-    gradient = search.predict(network)[1]
+    refiner, network = seen[0]
+    gradient, moved = refiner.predict(network)[1], refiner._coordinates.moved
     assert np.linalg.norm(gradient) > 1e-3
     for direction in np.random.default_rng(0).normal(size=(6, len(gradient))):
-        ends = (search.predict(search.moved(network, h * direction))[0] for h in (2e-4, -2e-4))
+        ends = (refiner.predict(moved(network, h * direction))[0] for h in (2e-4, -2e-4))
         slope = np.subtract(*(plan.costs.mean() for plan in ends)) / 4e-4
         assert gradient @ direction == pytest.approx(slope, abs=1e-3 * np.linalg.norm(gradient))
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_the_pendulum_is_not_left_hanging(seed):
+    """On these seeds, gradients from small weights end at a policy that only leans."""
+    env = make_environment(PENDULUM)
+    assert mean_return(env, Training(env, "pilco", seed).run(80).act, 3) > 20
+
+
+def test_a_stalled_run_explores_at_every_other_trial_and_resumes_so():
+    env = make_environment(PENDULUM, torque=0.05)  # too weak ever to arrive
+    training, exploring = Training(env, "pilco", evaluations=5), []
+    for _ in training.episodes(160):
+        resumed = Training(env, "pilco", evaluations=5)
+        resumed.resume(training.policy)
+        actor = resumed.actor()
+        exploring.append(np.ptp([actor([1.0, 0.0, 0.0]) for _ in range(20)]) > 0.3)
+    assert exploring == [False, True, False, True]
 
 
 def test_the_example_gains_from_transfer(capsys):
@@ -148,6 +168,11 @@ def test_angles_and_constants_are_found_and_the_saved_policy_is_the_network(seed
     np.testing.assert_allclose([policy.act(row) for row in rows], expected, atol=1e-6)
     for back, part in zip(from_policy(policy, layout, 4, "clip"), network, strict=True):
         np.testing.assert_allclose(back, part, atol=1e-12)
+    wider = to_policy(
+        from_policy(policy, layout, 9, "clip"), layout, unbounded, policy.actions, "clip"
+    )
+    assert len(wider.centres) == 9 and from_policy(policy, layout, 3, "clip") is None
+    np.testing.assert_allclose([wider.act(row) for row in rows], expected, atol=1e-6)
 
 
 def test_tuples_span_held_actions_and_leave_out_clipped_steps():

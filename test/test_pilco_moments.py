@@ -13,7 +13,7 @@ from npml_ros.rl.pilco.dynamics import pack  # noqa: E402
 from npml_ros.rl.pilco.forms import ANY_VALUE, Cost, Network, Problem  # noqa: E402
 from npml_ros.rl.pilco.layout import Layout  # noqa: E402
 from npml_ros.rl.pilco.networks import to_policy  # noqa: E402
-from npml_ros.rl.pilco.search import double_precision  # noqa: E402
+from npml_ros.rl.pilco.refinement import double_precision  # noqa: E402
 
 DRAWS = 60_000
 

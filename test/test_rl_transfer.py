@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.stats import multivariate_normal
 
 from npml_ros.errors import InputError
 from npml_ros.rl.pilco import learning
@@ -124,3 +125,14 @@ def test_the_guard_keeps_a_related_source_and_drops_an_unrelated_one(sst):
 def test_tasks_with_other_columns_are_refused():
     with pytest.raises(InputError, match="numbers of inputs"):
         Synthesis.fit(task(wave, 9, 0), Tuples(np.ones((4, 3)), np.ones((4, 1))), rng())
+
+
+def test_the_evidence_is_that_of_both_gps_together():
+    source, target = task(wave, 12, 0), task(lambda x: wave(x) + 0.2, 15, 1)
+    synthesis = Synthesis.fit(source, target, rng())
+    (f,), (d,) = synthesis.source, synthesis.difference
+    x, y = np.vstack((source.inputs, target.inputs)), np.vstack((source.changes, target.changes))
+    joint = f.kernel(x, x) + f.noise**2 * np.eye(27)
+    joint[12:, 12:] += d.kernel(x[12:], x[12:]) + d.noise**2 * np.eye(15)
+    both, first = (multivariate_normal.logpdf(y[:n, 0], cov=joint[:n, :n]) for n in (27, 12))
+    assert synthesis.evidence == pytest.approx([both - first], abs=1e-3)

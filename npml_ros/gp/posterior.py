@@ -138,6 +138,12 @@ class Posterior:
                 variance[chunk] += _squares(self.root @ whitened)
         return variance + self.noise**2 if with_noise else variance
 
+    def covariance(self, x: ArrayLike) -> Array:
+        """(n, inputs) -> (n, n): the function's, whose diagonal is `variance`."""
+        whitened = self._whitened(self.kernel(x, self.basis))
+        doubt = whitened[:0] if self.root is None else self.root @ whitened
+        return np.asarray(self.kernel(x, x) - whitened.T @ whitened + doubt.T @ doubt)
+
     def _whitened(self, k: Array) -> Array:
         """L⁻¹k', overwriting k (n, m)."""
         if self.root is not None and k.size * len(self.factor) < _SMALL_JOB:

@@ -6,6 +6,7 @@ The steps are those of García, Muñoz de Cote and Morales, and the formulas are
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from npml_ros.arrays import Array
 from npml_ros.gp import Posterior, log_marginal_likelihood
@@ -48,7 +49,7 @@ class Synthesis:
         doubt = variances(model, target.inputs) + np.exp(2 * hyperparameters[:, -1])
         own = fit_each(residuals.inputs, residuals.changes, rng, extra_noise=doubt)
         difference = condition_each(own, residuals.inputs, residuals.changes, extra_noise=doubt)
-        return Synthesis(model, difference, evidence(own, residuals, doubt))
+        return Synthesis(model, difference, _joint_evidence(model, difference, residuals))
 
     def at(self, inputs: Array) -> tuple[Tuples, Array]:
         """Synthetic tuples, and the variance of d that each should have as extra noise."""
@@ -63,16 +64,24 @@ class Synthesis:
         return self.at(rng.permutation(far.inputs)[: max(most, 0)])
 
 
-def evidence(hyperparameters: Array, tuples: Tuples, extra_noise: Array | None = None) -> Array:
-    """(states,): the log marginal likelihood of each column of changes, on the latest tuples."""
-    extra = np.zeros_like(tuples.changes) if extra_noise is None else extra_noise
-    x, y, extra = (
-        tuples.inputs[-EVIDENCE_ROWS:],
-        tuples.changes[-EVIDENCE_ROWS:],
-        extra[-EVIDENCE_ROWS:],
-    )
-    values = []
-    for output, (kernel, noise) in enumerate(map(unpacked, hyperparameters)):
-        counts = noise**2 / (noise**2 + extra[:, output])
-        values.append(log_marginal_likelihood(kernel, noise, x, y[:, [output]], counts=counts)[0])
+def _joint_evidence(source: list[Posterior], difference: list[Posterior], rest: Tuples) -> Array:
+    """(states,): the log likelihood of what f's mean leaves, on the latest tuples.
+
+    f's errors are alike at nearby inputs. Taken as noise, they would count against a good source
+    wherever the target has gone beyond its data.
+    """
+    latest, values = rest[-EVIDENCE_ROWS:], []
+    for f, d, column in zip(source, difference, latest.changes.T, strict=True):
+        noise = (f.noise**2 + d.noise**2) * np.eye(len(latest))
+        covariance = f.covariance(latest.inputs) + d.kernel(latest.inputs, latest.inputs) + noise
+        factor = np.linalg.cholesky(covariance)
+        whitened = solve_triangular(factor, column, lower=True)
+        values.append(-0.5 * (whitened**2 + np.log(2 * np.pi * factor.diagonal() ** 2)).sum())
     return np.array(values)
+
+
+def evidence(hyperparameters: Array, tuples: Tuples) -> Array:
+    """(states,): the log marginal likelihood of each column of changes, on the latest tuples."""
+    latest = tuples[-EVIDENCE_ROWS:]
+    pairs = zip(map(unpacked, hyperparameters), latest.changes.T[:, :, None], strict=True)
+    return np.array([log_marginal_likelihood(*gp, latest.inputs, y)[0] for gp, y in pairs])

@@ -14,14 +14,14 @@ from npml_ros.errors import InputError
 from npml_ros.gp.per_output import condition_each, fit_each
 from npml_ros.rl.box import Box
 from npml_ros.rl.method import Actor, Episode
-from npml_ros.rl.pilco import learning, task
+from npml_ros.rl.pilco import learning, planning, task
 from npml_ros.rl.pilco.actor import TrialActor
 from npml_ros.rl.pilco.dynamics import pack
 from npml_ros.rl.pilco.forms import Problem
 from npml_ros.rl.pilco.layout import Layout
-from npml_ros.rl.pilco.networks import fresh_network, from_policy, to_policy
-from npml_ros.rl.pilco.planning import plan_from_many_starts, plan_from_one_start
+from npml_ros.rl.pilco.networks import Coordinates, fresh_network, from_policy, to_policy
 from npml_ros.rl.pilco.records import episodes_of, pack_episodes, source_episodes
+from npml_ros.rl.pilco.refinement import Refiner
 from npml_ros.rl.pilco.search import Search
 from npml_ros.rl.pilco.settings import PilcoSettings
 from npml_ros.rl.policy import Policy
@@ -31,6 +31,10 @@ MOST_INPUTS = 32
 _FEWEST_TUPLES = 8
 _SOURCE_NOISE = 0.2
 """Under a fixed policy, what an action does could not be told from what the state does."""
+_STALLED_NOISE = 0.7
+"""The same policy again would bring the same data again."""
+_MATCHING_COST = 10
+"""A moment-matched gradient counts for this many sampled ones."""
 
 
 class Pilco:
@@ -70,7 +74,7 @@ class Pilco:
             checked(self.settings.widths, "widths", observations.size)
         self._boxes, self._policy = (observations, actions), Policy(observations, actions)
         self._episodes: list[Episode] = []
-        self._hold, self._actors = self.settings.hold, 0
+        self._hold, self._actors, self._stalled = self.settings.hold, 0, False
         self._layout: Layout | None = None
         self._estimate: learning.Estimate | None = None
         self._fitted_sources: list[learning.Source] = []
@@ -101,6 +105,7 @@ class Pilco:
         extras: dict[str, Any] = pack_episodes(self._episodes) | {
             "hold": self._hold,
             "actors": self._actors,
+            "stalled": self._stalled,
             "goal": self._goal,
             "method_seed": self._seed,
             "predicted_costs": self.predicted_costs,
@@ -111,13 +116,14 @@ class Pilco:
         )
 
     def actor(self) -> Actor:
-        """Random until there is a policy, and without noise once one has been planned."""
+        """Random until there is a policy, and then without noise unless learning stalls."""
         if self._sources and not (self._episodes or self._borrowed or self._layout):
             self._update()
         self._actors += 1
         rng, planned = self._rng(1, self._actors), len(self.predicted_costs) > 0
         if planned or not self._borrowed:
-            return TrialActor(self._policy, 0.0 if planned else 1.0, self._hold, rng)
+            noise = _STALLED_NOISE * self._stalled if planned else 1.0
+            return TrialActor(self._policy, noise, self._hold, rng)
         seen = np.vstack([episode.observations for episode in self._sources[0]])
         reach = np.abs(seen - (centre := seen.mean(axis=0))).max(axis=0)
         known = Box(centre - reach, centre + reach)
@@ -137,7 +143,7 @@ class Pilco:
         extras = policy.extras
         self._episodes, self._policy = episodes_of(policy), replace(policy, extras={})
         self._hold, self._actors = int(extras["hold"]), int(extras["actors"])
-        self._seed = int(extras["method_seed"])
+        self._seed, self._stalled = int(extras["method_seed"]), bool(extras.get("stalled"))
         self.predicted_costs, self.trusted = extras["predicted_costs"], extras["trusted"].tolist()
         self._layout, self._estimate, self._fitted_sources = None, None, []
         if "hyperparameters" in extras and self._episodes:
@@ -216,10 +222,14 @@ class Pilco:
             hyperparameters, inputs, data.tuples.changes, basis, data.extra_noise
         )
         most = settings.starts or (4 if states <= 4 else 2)
-        starts = task.start_states(layout, episodes, scale, most, rng)
+        # A trial or two cannot show how the starts vary, but sources that began there too can.
+        starts = task.start_states(layout, self._all_episodes(), scale, most, rng)
+        if self._sources and (most == 1 or len(starts.means) > 1):
+            starts = task.start_states(layout, episodes, scale, most, rng)
         scale = scale[layout.feature_states]
         problem = Problem(pack(model, basis), cost, sensing)
-        search = Search(problem, starts, scale, settings.horizon, settings.squash, rng)
+        frame = problem, starts, Coordinates(problem.centre, scale), settings.horizon
+        search, refiner = Search(*frame, settings.squash, rng), Refiner(*frame, settings.squash)
 
         units, boxes = settings.units * (settings.policy == "rbf"), self._policy
         present = None
@@ -228,9 +238,13 @@ class Pilco:
         seen = inputs[:, : len(scale)]
         seen = np.vstack((seen, np.tile(problem.centre, (len(seen) // 5, 1))))
         fresh = fresh_network(seen, scale, units, boxes.actions.size, rng)
-        planner = plan_from_one_start if len(starts.means) == 1 else plan_from_many_starts
-        plan = planner(search, present, fresh, settings.evaluations)
-        network, self.predicted_costs = plan
+        planner = planning.from_one_start if len(starts.means) == 1 else planning.from_many_starts
+        network = planner(search, present, fresh, settings.evaluations)
+        evaluations = int(settings.evaluations / (_MATCHING_COST * len(starts.means) ** 0.5))
+        network, self.predicted_costs = planning.refined(search, refiner, network, evaluations)
+        lost = planning.is_lost(search, network)
+        # Every other trial at most, since one that explores does not show what the policy can do.
+        self._stalled = lost and not self._stalled and task.stagnates(layout, self._episodes, cost)
         self._policy = to_policy(
             network, layout, boxes.observations, boxes.actions, settings.squash
         )

@@ -7,45 +7,53 @@ of the model, and say nothing of states that have not been seen.
 from collections.abc import Iterator
 
 from npml_ros.rl.pilco.forms import Network
-from npml_ros.rl.pilco.search import Plan, Search
+from npml_ros.rl.pilco.refinement import Plan, Refiner
+from npml_ros.rl.pilco.search import HOPEFUL, Search
 
-_ARRIVED = 0.3
-"""A plan whose last steps cost more than this has not reached the goal."""
+_ARRIVED, _LOST = 0.3, 0.5
+"""Final costs: below which rollouts have reached the goal, and above which most never do."""
 _LINEAR_STRAGGLERS, _MANY_STRAGGLERS = 0.08, 0.5
 """Shares of scattered starts that may miss the goal before another policy is tried."""
 _LINEAR_DISCOUNT, _SLACK = 0.9, 1.02
+_BOLD, _CAREFUL = 0.08, 0.03
+"""Adam's rates. The second keeps a way to the goal that a network already has."""
+_ROUTES = 3
+
+
+def is_lost(search: Search, network: Network) -> bool:
+    """Whether even hopeful rollouts end far from the goal."""
+    return search.test(network, HOPEFUL).final_cost > _LOST
 
 
 def _linear(present: Network | None, fresh: Network) -> Network:
     return present if present and present.is_linear else fresh._replace(weights=0 * fresh.weights)
 
 
-def plan_from_one_start(
-    search: Search, present: Network | None, fresh: Network, evaluations: int
-) -> Plan:
-    """Improve the present policy and, unless that reaches the goal, new ones too."""
+def from_one_start(search: Search, present: Network | None, fresh: Network, steps: int) -> Network:
+    """A short and hopeful descent from each of several networks, and a longer one from the best.
 
-    def attempts() -> Iterator[Network]:
-        yield present or search.generalise(_linear(None, fresh), evaluations)
-        if len(fresh.centres):
-            yield search.generalise(fresh, evaluations)
-        yield search.generalise(search.scout(fresh), evaluations)
-
-    plans = []
-    for first in attempts():
-        plans.append(search.improve(first, evaluations))
-        if plans[-1].costs[0, 3 * plans[-1].costs.shape[1] // 4 :].mean() <= _ARRIVED:
-            break
-    return min(plans, key=lambda plan: plan.costs.mean())
-
-
-def plan_from_many_starts(
-    search: Search, present: Network | None, fresh: Network, evaluations: int
-) -> Plan:
-    """The same on sampled rollouts first, since a few Gaussians cannot stand for every start.
-
-    Moment matching then refines the policy, unless that would spoil it for the other starts.
+    New ones compete at every trial: even a policy that arrives may have settled on a slow way.
     """
+
+    def rank(network: Network) -> float:
+        wary, hopeful = search.test(network), search.test(network, HOPEFUL)
+        favoured = network.is_linear and hopeful.final_cost <= _ARRIVED
+        return (wary.cost + hopeful.cost) * (_LINEAR_DISCOUNT if favoured else 1)
+
+    firsts = [(_linear(present, fresh), _BOLD)]
+    firsts += [(present, _CAREFUL)] if present and not present.is_linear else []
+    firsts += [(network, _CAREFUL) for network in search.guided(len(fresh.centres), _ROUTES)]
+    heats = (search.descend(first, steps // 2, 4, rate, HOPEFUL) for first, rate in firsts)
+    winner = min(heats, key=rank)
+    return min(
+        filter(None, (winner, search.descend(winner, steps, 6, _CAREFUL), present)), key=rank
+    )
+
+
+def from_many_starts(
+    search: Search, present: Network | None, fresh: Network, steps: int
+) -> Network:
+    """Longer descents, from one network after another until enough of the starts arrive."""
 
     def attempts() -> Iterator[tuple[Network, float]]:
         yield _linear(present, fresh), _LINEAR_STRAGGLERS
@@ -53,15 +61,27 @@ def plan_from_many_starts(
             yield present, -1.0  # Even one that always arrives may have settled on a slow way.
         if len(fresh.centres):
             yield fresh, _MANY_STRAGGLERS
-        yield search.scout(fresh), 1.0
+        yield search.guided(len(fresh.centres), 1)[0], 1.0
 
-    networks = []
+    tried, stragglers = [], 1.0
     for first, allowed in attempts():
-        networks.append(search.generalise(first, 2 * evaluations))
-        if min(map(search.stragglers, networks)) <= allowed:
+        for network in (first, search.descend(first, 2 * steps, 16, _BOLD)):
+            outcome = search.test(network)
+            tried.append((outcome.cost * (_LINEAR_DISCOUNT if network.is_linear else 1), network))
+            stragglers = min(stragglers, outcome.stragglers)
+        if stragglers <= allowed:
             break
-    network = min(networks, key=lambda n: search.test(n) * (_LINEAR_DISCOUNT if n.is_linear else 1))
-    refined = search.improve(network, max(1, evaluations // 8))
-    if search.test(refined.network) <= _SLACK * search.test(network):
-        return refined
-    return search.predict(network)[0]
+    return min(tried, key=lambda pair: pair[0])[1]
+
+
+def refined(search: Search, refiner: Refiner, network: Network, evaluations: int) -> Plan:
+    """After L-BFGS on the moment-matched cost, unless that spoils the sampled rollouts.
+
+    One Gaussian cannot stand for rollouts of which most fail, so such a network is left as it is.
+    """
+    before = search.test(network)
+    if before.final_cost <= _LOST and evaluations:
+        plan = refiner.improve(network, evaluations)
+        if search.test(plan.network).cost <= _SLACK * before.cost:
+            return plan
+    return refiner.predict(network)[0]

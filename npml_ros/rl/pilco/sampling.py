@@ -1,63 +1,105 @@
-"""Rollouts drawn from the model, as in MC-PILCO (Amadio and others 2022).
+"""Rollouts drawn from the model, as in MC-PILCO (Amadio and others 2022), and their gradient.
 
-One costs a hundredth of a moment-matched one, so they serve where many are needed: to find a first
-policy, and to cover scattered starts.
+One costs about a hundredth of a moment-matched one, so they serve where many are needed: to choose
+among policies, and to cover scattered starts.
 """
 
-from typing import Any
+import math
+from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
+import numpy as np
 
-from npml_ros.rl.pilco.forms import Network, Problem, Tensor
+from npml_ros.arrays import Array
+from npml_ros.rl.pilco.forms import Network, Problem
+from npml_ros.rl.pilco.tape import Mixture, Tape, backward, forward, mixture
 
 _MEMORY = 0.92
 """Share of a gradient that passes back through a step. Undamped, it is chaotic."""
-_SQUASHES = {"erf": jax.lax.erf, "sine": lambda z: (9 * jnp.sin(z) + jnp.sin(3 * z)) / 8}
+_FAR = 0.25
+"""The widest term of the cost, over the last quarter of a rollout that has missed the goal."""
 
 
-def _bumps(x: Tensor, centres: Tensor, precisions: Tensor) -> Tensor:
-    """(n, d), (..., m, d) and (..., 1, d) -> (..., n, m)."""
-    weighted = centres * precisions
-    own = (weighted * centres).sum(axis=-1)[..., None, :] + x**2 @ precisions.mT
-    return jnp.exp(x @ weighted.mT - 0.5 * own)
+class Batch(NamedTuple):
+    """What makes n rollouts differ.
 
-
-def sampled_cost(
-    network: Network, problem: Problem, starts: Tensor, draws: Tensor, squash: str
-) -> tuple[Tensor, Tensor]:
-    """The mean cost of a step, and the share of rollouts that end far from the goal.
-
-    Args:
+    Attributes:
         starts: (n, states).
-        draws: (horizon, n, states + features), standard normal: the model's and the sensor's.
+        draws: (horizon, n, states + features), standard normal: the model's, and the sensor's.
+            Where the first rollout's is 0, the model's doubt is not worked out for any.
     """
-    model, cost, size = problem.dynamics, problem.cost, starts.shape[1]
-    plain, origin = 2 * size - len(cost.goal), model.origin[: len(cost.goal)]
-    sharpness = jnp.exp(-2 * network.log_widths)[None]
 
-    def step(states: Tensor, draw: Tensor) -> Any:
-        states = _MEMORY * states + (1 - _MEMORY) * jax.lax.stop_gradient(states)
-        angles = states[:, plain:]
-        features = jnp.hstack((states[:, :plain], jnp.sin(angles), jnp.cos(angles)))
-        sensed = features + jnp.sqrt(problem.sensing) * draw[:, size:]
-        units = _bumps(sensed - origin, network.centres - origin, sharpness)
-        action = _SQUASHES[squash](network.bias + sensed @ network.gains + units @ network.weights)
-        inputs = jnp.hstack((features, action)) - model.origin
-        k = _bumps(inputs, model.points, model.precisions[:, None])
-        change = (k @ model.weights[:, :, None])[:, :, 0]
-        # The doubt's own slope is left out: it is small beside the mean's, and doubles the work.
-        fixed = jax.lax.stop_gradient(k)
-        doubt = model.prior[:, None] - ((fixed @ model.explained) * fixed).sum(axis=-1)
-        return states + change.T + jnp.sqrt(jnp.abs(doubt)).T * draw[:, :size], features
-
-    features = jax.lax.scan(step, starts, draws)[1]
-    costs = 1 - jnp.exp(-0.5 * (features - cost.goal) ** 2 @ cost.precisions.T)
-    return costs.mean(), (costs[3 * len(costs) // 4 :, :, 0].mean(axis=0) > 0.25).mean()
+    starts: Array
+    draws: Array
 
 
-sampled_cost_and_gradient = jax.jit(
-    jax.value_and_grad(sampled_cost, has_aux=True), static_argnums=4
-)
-sampled_costs = jax.jit(jax.vmap(sampled_cost, (0, None, None, None, None)), static_argnums=4)
-"""Of networks stacked along a first axis."""
+class Outcome(NamedTuple):
+    """How a policy fares.
+
+    Attributes:
+        cost: The mean of a step.
+        final_cost: The same over the last quarter of the steps.
+        stragglers: The share of the rollouts that are then far from the goal.
+    """
+
+    cost: float
+    final_cost: float
+    stragglers: float
+
+
+class Sampler:
+    """Rolls policies out on one problem.
+
+    Attributes:
+        origin: (features,), what `Tape.sensed` is measured from.
+    """
+
+    def __init__(self, problem: Problem, squash: str) -> None:
+        model, self._sine = problem.dynamics, squash == "sine"
+        m = int(model.explained.any(axis=(0, 1)).sum())  # The rest is padding.
+        each = map(mixture, model.points[:, :m], model.precisions, model.weights[:, :m, None])
+        gps = Mixture(*map(np.array, zip(*each, strict=True)))
+        doubt = model.prior, model.explained[:, :m, :m].copy()
+        self._model = model.origin, np.sqrt(problem.sensing), *doubt, gps
+        self.cost, self.origin = problem.cost, model.origin[: len(problem.sensing)]
+        self.actions = len(model.origin) - len(self.origin)
+
+    def run(self, network: Network, batch: Batch, schedule: Array | None = None) -> Tape:
+        """Roll a network out.
+
+        Args:
+            schedule: (horizon, n, actions, features + 1). Its product with [sensed, 1] is added to
+                the network's output.
+        """
+        width, actions, count = len(self.origin), self.actions, 0 if network.is_linear else None
+        centres, precisions = network.centres[:count], np.exp(-2 * network.log_widths)
+        units = mixture(centres - self.origin, precisions, network.weights[:count])
+        shapes = [(width,), (2 * width + 1,), (len(centres),), (actions,), (actions, width)]
+        shapes += [(batch.starts.shape[1], width + actions), (len(self.cost.precisions),)]
+        tape = Tape(*(np.empty(batch.draws.shape[:2] + shape) for shape in shapes))
+        schedule = np.empty((0,) * 4) if schedule is None else np.ascontiguousarray(schedule)
+        policy = network.bias.copy(), network.gains.copy(), units, self._sine
+        forward(batch.starts.copy(), batch.draws, schedule, policy, self._model, self.cost, tape)
+        return tape
+
+    def outcome(self, network: Network, batch: Batch) -> Outcome:
+        """How the network fares."""
+        costs = self.run(network, batch).costs
+        ends = costs[3 * len(costs) // 4 :].mean(axis=0)
+        return Outcome(float(costs.mean()), float(ends.mean()), float((ends[:, 0] > _FAR).mean()))
+
+    def gradient(self, network: Network, batch: Batch, memory: float = _MEMORY) -> Network:
+        """Of the mean cost. A linear network has none by its units."""
+        tape, width = self.run(network, batch), len(self.origin)
+        backward(self.cost, memory, tape)
+        rows = math.prod(tape.costs.shape[:2])
+        sensed, units, drives = (part.reshape(rows, part.shape[2]) for part in tape[1:4])
+        bias = drives.sum(axis=0)
+        gains = sensed[:, :width].T @ drives + np.outer(self.origin, bias)
+        if network.is_linear:
+            return Network(bias, gains, *(0 * part for part in network[2:]))
+        moments = (units * (drives @ network.weights.T)).T @ sensed
+        first, second, total = moments[:, :width], moments[:, width:-1], moments[:, -1:]
+        centres, precisions = network.centres - self.origin, np.exp(-2 * network.log_widths)
+        by_centre = precisions * (first - total * centres)
+        by_width = precisions * (second - 2 * first * centres + total * centres**2).sum(axis=0)
+        return Network(bias, gains, by_centre, by_width, units.T @ drives)

@@ -12,7 +12,7 @@ class PilcoSettings(Settings):
     policy: str = setting(
         "rbf", "Radial units plus a linear term, or that term alone.", choices=("rbf", "linear")
     )
-    units: int = setting(20, "Radial units of an `rbf` policy.", low=1, high=500)
+    units: int = setting(40, "Radial units of an `rbf` policy.", low=1, high=500)
     squash: str = setting(
         "erf", "What bounds the actions. `sine` is the published one.", choices=("erf", "sine")
     )
@@ -21,7 +21,7 @@ class PilcoSettings(Settings):
         0, "Steps of the environment in one of the model. 0 infers it.", low=0, high=1000
     )
     basis: int = setting(
-        0, "Most basis points of each GP. 0 is 32 to 50, by size.", low=0, high=300
+        0, "Most basis points of each GP. 0 is 32 to 100, by size.", low=0, high=300
     )
     starts: int = setting(
         0,
@@ -30,7 +30,10 @@ class PilcoSettings(Settings):
         high=100,
     )
     evaluations: int = setting(
-        150, "Most gradients in one search for a policy.", low=1, high=100_000
+        150,
+        "Sampled gradients in one descent. Moment matching takes a tenth as many.",
+        low=1,
+        high=100_000,
     )
     widths: tuple[float, ...] = setting(
         (),
@@ -59,4 +62,4 @@ class PilcoSettings(Settings):
 
     def basis_for(self, states: int) -> int:
         """Basis points of each GP. The work grows with the square of both numbers."""
-        return self.basis or (40 if states <= 2 else 50 if states <= 5 else 32)
+        return self.basis or (40 if states <= 2 else 100 if states <= 5 else 32)

@@ -21,7 +21,10 @@ _NOISES = 30
 _CLUSTERED = 0.3
 """Starts whose spread is below this share of each scale are one Gaussian."""
 _START_BLUR = 0.03
+_START_MARGIN = 1.5
+"""A policy that is fitted to the usual starts alone fails at the rare ones."""
 _POOL = 1024
+_PROGRESS = 0.95
 
 
 def checked_goal(goal: ArrayLike | None, box: Box) -> Array:
@@ -119,6 +122,13 @@ def goal_cost(
     return Cost(np.nan_to_num(target), precisions)
 
 
+def stagnates(layout: Layout, episodes: Sequence[Episode], cost: Cost) -> bool:
+    """Whether the last trial came no nearer to the goal than an earlier one."""
+    gaps = (layout.features(episode.observations) - cost.goal for episode in episodes)
+    costs = [1 - np.exp(-0.5 * gap**2 @ cost.precisions.T).mean() for gap in gaps]
+    return len(costs) > 1 and bool(costs[-1] > _PROGRESS * min(costs[:-1]))
+
+
 def start_states(
     layout: Layout, episodes: Sequence[Episode], scale: Array, most: int, rng: np.random.Generator
 ) -> Starts:
@@ -133,7 +143,7 @@ def start_states(
     spread *= np.sqrt((len(seen) + 1) / max(len(seen) - 1, 1))
     if most == 1 or (spread < _CLUSTERED * scale).all():
         spread = np.hypot(spread, _START_BLUR * scale * (2 if len(seen) == 1 else 1))
-        pool = rng.normal(centre, spread, (_POOL, len(scale)))
+        pool = rng.normal(centre, _START_MARGIN * spread, (_POOL, len(scale)))
         return Starts(centre[None], np.diag(spread**2)[None], pool)
     pool = centre + 2 * np.sqrt(1 + 3 / len(seen)) * spread * rng.uniform(
         -1, 1, (_POOL, len(scale))
