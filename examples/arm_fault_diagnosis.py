@@ -55,7 +55,7 @@ def main():
     network = learn_network(first_shifts, fleet)
     report = network.graph["transfer"]
     for arm, similarity in enumerate(report.similarities):
-        print(f"Arm {arm} explains {similarity.explained:.0%} of the new arm's dependence.")
+        print(f"Arm {arm} explains {max(similarity.explained, 0):.0%} of the new arm's dependence.")
     print(report)
 
     evidence = {"tracking_error": True, "sag": True, "vibration": False}

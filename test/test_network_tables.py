@@ -208,8 +208,8 @@ GOOD = pd.DataFrame({"fan": ["on", "off"] * 20, "load": [0, 1] * 20})
         (GOOD, [GOOD.astype(str)], {}, "'load' of .* '0' where the target has 0"),
         (GOOD.assign(fan=["on", "On "] * 20), (), {}, "'fan' of target .* both"),
         (pd.DataFrame(np.zeros((2, 501))), (), {}, "the limit is 500"),
-        (GOOD, (), {"weighting": "raw"}, "weighting must be one of"),
-        (GOOD, (), {"pool": "mean"}, "pool must be"),
+        (GOOD, (), {"weighting": "raw"}, "no weighting .raw.. Choose from guarded"),
+        (GOOD, (), {"pool": "mean"}, "no pool .mean.. Choose from adaptive"),
         (GOOD, (), {"level": 5}, "level must"),
         (GOOD, (), {"folds": 1}, "folds must"),
         (GOOD, (), {"max_conditions": -1}, "max_conditions must"),
@@ -237,3 +237,9 @@ def test_the_package_is_light_and_names_the_missing_extra():
     )
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert 'pip install ".[networks]"' in result.stderr.splitlines()[-1]
+
+
+def test_blank_text_is_a_missing_value():
+    network = learn_network(pd.DataFrame({"fan": ["on", "", "off", " ", "on"]}))
+    assert network.states == {"fan": ["off", "on"]}
+    assert network.get_cpds("fan").values == pytest.approx([1.5 / 4, 2.5 / 4])

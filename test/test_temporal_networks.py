@@ -122,6 +122,8 @@ def test_delays_become_states(network):
         "1000_to_1000.5",
         "from_1000.5",
     ]
+    with pytest.raises(InputError, match="'Second' where the target has 'second'"):
+        to_states(network, pd.DataFrame({"Second": [1.0]}))
     with pytest.raises(InputError, match="no column 'second'"):
         temporal_log_likelihood(network, cascade(5, 0).drop(columns="second"))
 

@@ -19,6 +19,17 @@ MAX_STATES = 100
 Sources: TypeAlias = pd.DataFrame | Iterable[pd.DataFrame]
 
 
+def require_table(frame: pd.DataFrame, name: str) -> None:
+    """It is a DataFrame with rows, and with no column twice."""
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError(f"{name} must be a pandas DataFrame, not {type(frame).__name__}.")
+    if frame.empty:
+        raise InputError(f"{name} is empty: it has shape {frame.shape}.")
+    if frame.columns.has_duplicates:
+        twice = frame.columns[frame.columns.duplicated()][0]
+        raise InputError(f"{name} has two columns named {twice!r}. Rename or drop one.")
+
+
 def checked_frames(target: pd.DataFrame, sources: Sources) -> list[pd.DataFrame]:
     """The target, then each source cut down to the columns that the target has."""
     if isinstance(sources, pd.DataFrame):
@@ -28,13 +39,7 @@ def checked_frames(target: pd.DataFrame, sources: Sources) -> list[pd.DataFrame]
     frames = [target, *sources]
     for index, frame in enumerate(frames):
         name = task_name(index)
-        if not isinstance(frame, pd.DataFrame):
-            raise InputError(f"{name} must be a pandas DataFrame, not {type(frame).__name__}.")
-        if frame.empty:
-            raise InputError(f"{name} is empty: it has shape {frame.shape}.")
-        if frame.columns.has_duplicates:
-            twice = frame.columns[frame.columns.duplicated()][0]
-            raise InputError(f"{name} has two columns named {twice!r}. Rename or drop one.")
+        require_table(frame, name)
         refuse_respellings(list(target), list(frame), f"{name} has the column")
         shared = [column for column in target if column in frame]
         if not shared:
@@ -100,8 +105,10 @@ def _factorise(column: "pd.Series[Any]", where: str) -> tuple[Any, list[Any]]:
         values = pd.Categorical(column)
     except TypeError as error:
         raise InputError(f"{where} must hold plain labels: {error}.") from None
-    labels = values.categories.tolist()
     declared = isinstance(column.dtype, pd.CategoricalDtype)
+    if not declared and (blanks := [label for label in values.categories if not spelling(label)]):
+        values = values.remove_categories(blanks)
+    labels = values.categories.tolist()
     fractional = any(isinstance(label, float) and not label.is_integer() for label in labels)
     mostly_unique = len(labels) > max(5 if fractional else 20, column.count() / 2)
     if len(labels) > MAX_STATES or (mostly_unique and not declared):

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from numbers import Integral
 
 import networkx as nx
 import numpy as np
@@ -14,6 +13,7 @@ from pgmpy.models import DiscreteBayesianNetwork
 
 from npml_ros.arrays import Array
 from npml_ros.errors import InputError
+from npml_ros.gp.validation import require_counts
 from npml_ros.transfer.networks.frames import Sources, encode
 from npml_ros.transfer.networks.pooling import Pool
 from npml_ros.transfer.networks.similarity import Similarity
@@ -88,8 +88,7 @@ def learn_network(
         TransferWarning: If sources were given and did not help.
     """
     search, pooling = Search(weighting, level, max_conditions), checked_pool(pool)
-    if not isinstance(folds, Integral) or folds < 0 or folds == 1:
-        raise InputError(f"folds must be 0, or 2 or more, not {folds!r}.")
+    require_counts(2 if folds else 0, folds=folds)
     own, others = encode(target, sources)
     banned = _numbered(forbidden, own, "forbidden")
     known = None if structure is None else _known_parents(structure, own, banned)

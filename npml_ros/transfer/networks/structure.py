@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from numbers import Integral, Real
+from numbers import Real
 from typing import Literal, get_args
 
 import numpy as np
@@ -12,6 +12,7 @@ from pgmpy.base import PDAG
 from pgmpy.causal_discovery import PC
 
 from npml_ros.errors import InputError
+from npml_ros.gp.validation import require_choice, require_counts
 from npml_ros.transfer.networks.independence import GuardedTest, PublishedTest
 from npml_ros.transfer.networks.similarity import Similarity, compare
 from npml_ros.transfer.networks.tasks import Task
@@ -29,14 +30,10 @@ class Search:
     max_conditions: int = 5
 
     def __post_init__(self) -> None:
-        if self.weighting not in get_args(Weighting):
-            raise InputError(
-                f"weighting must be one of {get_args(Weighting)}, not {self.weighting!r}."
-            )
+        require_choice("weighting", self.weighting, get_args(Weighting))
+        require_counts(0, max_conditions=self.max_conditions)
         if not isinstance(self.level, Real) or not 0 < self.level < 1:
             raise InputError(f"level must lie between 0 and 1, but is {self.level!r}.")
-        if not isinstance(self.max_conditions, Integral) or self.max_conditions < 0:
-            raise InputError(f"max_conditions must be 0 or more, not {self.max_conditions!r}.")
 
     def admit(self, target: Task, sources: Sequence[Task]) -> tuple[list[Similarity], list[int]]:
         """Each source's similarity, and the indices of those that this weighting uses."""

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from npml_ros.arrays import Array
-from npml_ros.errors import FitError, InputError
+from npml_ros.errors import FitError
+from npml_ros.gp.validation import require_choice
 from npml_ros.transfer.networks.adaptive import adaptive_pool, smoothed
 from npml_ros.transfer.networks.matching import matched_counts
 from npml_ros.transfer.networks.pooling import POOLS, Pool, normalised, table_confidence
@@ -19,8 +20,7 @@ def checked_pool(pool: str | Pool) -> Pool | None:
     """The function that `pool` stands for, or None for the adaptive pool."""
     if callable(pool):
         return pool
-    if pool not in ("adaptive", *POOLS):
-        raise InputError(f"pool must be a function or one of {('adaptive', *POOLS)}, not {pool!r}.")
+    require_choice("pool", pool, ("adaptive", *POOLS))
     return POOLS.get(pool)
 
 

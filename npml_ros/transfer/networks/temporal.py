@@ -17,8 +17,10 @@ from scipy.stats import ks_2samp
 
 from npml_ros.arrays import Array
 from npml_ros.errors import InputError
+from npml_ros.gp.validation import require_choice
+from npml_ros.transfer.labels import refuse_respellings
 from npml_ros.transfer.networks.event_times import NEVER, as_states, delays_of, event_columns
-from npml_ros.transfer.networks.frames import Sources, checked_frames, encode
+from npml_ros.transfer.networks.frames import Sources, checked_frames, encode, require_table
 from npml_ros.transfer.networks.intervals import Cutting, Delays, Intervals, learn_intervals
 from npml_ros.transfer.networks.learning import Arcs, learn_network
 from npml_ros.transfer.networks.similarity import compare
@@ -53,8 +55,7 @@ def learn_temporal_network(
         forbidden: (parent, child) arcs to forbid, besides those that run backwards in time.
         options: Passed on to `learn_network`.
     """
-    if cutting not in get_args(Cutting):
-        raise InputError(f"cutting must be one of {get_args(Cutting)}, not {cutting!r}.")
+    require_choice("cutting", cutting, get_args(Cutting))
     if not isinstance(max_intervals, Integral) or not 1 <= max_intervals <= MAX_INTERVALS:
         raise InputError(f"max_intervals must be 1 to {MAX_INTERVALS}, not {max_intervals!r}.")
     search = Search(**{key: options[key] for key in ("weighting", "level") if key in options})
@@ -85,7 +86,9 @@ def to_states(network: DiscreteBayesianNetwork, times: pd.DataFrame) -> pd.DataF
     """Replace delays by the network's states, to use them as evidence. Empty means "never"."""
     if "intervals" not in network.graph:
         raise InputError("This network has no intervals: learn it with learn_temporal_network.")
-    return as_states(checked_frames(times, ())[0], network.graph["intervals"])
+    require_table(times, "times")
+    refuse_respellings(list(network), list(times), "times has the column")
+    return as_states(times, network.graph["intervals"])
 
 
 def temporal_log_likelihood(network: DiscreteBayesianNetwork, times: pd.DataFrame) -> Array:
