@@ -46,6 +46,7 @@ def trial(data, new, per_class, rng):
     everyone = np.append(few, np.flatnonzero(person != new))
     others = [(X[person == p], y[person == p]) for p in np.unique(person) if p != new]
     relabelled = [(rows, (labels + rng.integers(1, 7)) % 7) for rows, labels in others]
+    mixed = relabelled[:5] + others[5:]
     default = TreeTransferClassifier(others)
     models = {
         "Own rows, one tree": (DecisionTreeClassifier(random_state=0), few),
@@ -54,12 +55,16 @@ def trial(data, new, per_class, rng):
         "Everyone's rows, forest": (ExtraTreesClassifier(50, random_state=0), everyone),
         **{name: (TreeTransferClassifier(others, name, folds=0), few) for name in PUBLISHED},
         "forest (default)": (default, few),
+        "Default, five mislabelled": (TreeTransferClassifier(mixed), few),
         "Default, all sources mislabelled": (TreeTransferClassifier(relabelled), few),
     }
     scores = {
         name: model.fit(X[rows], y[rows]).score(X[test], y[test])
         for name, (model, rows) in models.items()
     }
+    pooled = map(np.concatenate, zip((X[few], y[few]), *mixed, strict=True))
+    forest = ExtraTreesClassifier(50, random_state=0).fit(*pooled)
+    scores["Everyone's rows, forest, five mislabelled"] = forest.score(X[test], y[test])
     return scores | {"Default: share of fits reported as helped": default.helped_}
 
 

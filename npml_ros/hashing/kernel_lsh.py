@@ -14,7 +14,7 @@ from npml_ros.hashing.hasher import UnsupervisedHasher, sample
 
 _SHARPNESS = 1.0
 _PRE_IMAGE_STEPS = 30
-_MEDIAN_ROWS, _PROBE_ROWS = 5000, 100
+_MEDIAN_ROWS, _PROBE_ROWS = 5000, 50
 
 
 class KernelLSH(UnsupervisedHasher):

@@ -69,7 +69,9 @@ class Alignment(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
     def transform(self, source: Rows) -> Array:
         """(n, source columns) -> (n, target columns), in the target's units."""
         source = query_data(self, source, dtype=np.float64)
-        return np.asarray(source @ self.coef_.T + self.intercept_)
+        records: Array = source @ self.coef_.T
+        records += self.intercept_
+        return records
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
