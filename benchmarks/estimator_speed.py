@@ -1,6 +1,6 @@
 """Every estimator's time to fit and to use, at three sizes, beside a peer where there is one.
 
-    python benchmarks/estimator_speed.py [FAMILY[:SIZE] ...]
+    python benchmarks/estimator_speed.py [FAMILY[:SIZE,SIZE] ...]
 
 The data are simulated. Each family yields (job, our call, the peer's call or None) for one size.
 """
@@ -99,7 +99,7 @@ def hashes(rows, rng):
     x, labels, _ = clusters(rows, 256, 10, rng)
 
     def beside_faiss(name, ours, index):
-        yield f"{name}, fit", lambda: ours.fit(x), lambda: (trained := index()).train(x) or trained
+        yield f"{name}, fit", lambda: ours.fit(x), lambda: index().train(x)
         peer = index()
         peer.train(x)
         yield f"{name}, transform", lambda: ours.transform(x), lambda: peer.sa_encode(x)

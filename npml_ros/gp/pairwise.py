@@ -18,8 +18,6 @@ KernelFunction = Callable[[Rows, Rows], Array]
 """(n, features) and (m, features) -> (n, m). A `gp.Kernel` is one."""
 
 _ENTRIES_PER_CHUNK, _FEWEST_ROWS_PER_CHUNK = 2**17, 256
-_MOST_DENSE_ENTRIES = 2**22
-"""A sparse basis up to this size is kept as an array, which multiplies several times faster."""
 _ROUGHNESS = 1e-3
 """Of a function's standard deviation."""
 
@@ -72,13 +70,16 @@ class _GaussianAgainst:
         z = self._moved(z)
         self._offsets = self._gamma * row_norms(z, squared=True)
         table = 2 * self._gamma * z.T
-        small = not sparse.issparse(z) or z.shape[0] * z.shape[1] <= _MOST_DENSE_ENTRIES
-        self._table = np.ascontiguousarray(dense(table)) if small else table.tocsr()
+        self._table = table.tocsr() if sparse.issparse(table) else np.ascontiguousarray(table)
 
     def _moved(self, x: Rows) -> Rows:
         if self._centre is None:
-            return x.astype(self._dtype, copy=False)
+            if not sparse.issparse(x):
+                return x.astype(self._dtype, copy=False)
+            # A sparse matrix's own astype sorts every row first.
+            return sparse.csr_array((x.data.astype(self._dtype), x.indices, x.indptr), x.shape)
         x = dense(x)
+        # Rows in single precision are no finer than a rounded centre, and are moved faster by it.
         centre = self._centre.astype(x.dtype) if x.dtype == self._dtype else self._centre
         return np.subtract(x, centre, out=np.empty(x.shape, self._dtype))
 
