@@ -285,10 +285,11 @@ def rounded(value):
 
 def measure(family, sizes):
     if family is not imports:
-        for _, *calls in family(SIZES[family][family is graphs], np.random.default_rng(0)):
-            [
-                call() for call in calls if call
-            ]  # Load and compile first. Small graphs skip some of the code.
+        # Load and compile first. The smallest graphs are solved by other code than the rest.
+        first = SIZES[family][1 if family is graphs else 0]
+        for _, *calls in family(first, np.random.default_rng(0)):
+            for call in filter(None, calls):
+                call()
     cells = defaultdict(list)
     for size in sizes:
         for job, ours, peer in family(size, np.random.default_rng(1)):
