@@ -88,7 +88,7 @@ def test_a_motion_with_a_gap_or_without_end_is_not_mistaken_for_an_older_one(mon
         pair.draw(SARCOS, 0.3 * eight(LAP)).aligner.imitate()
 
 
-def test_the_node_sends_a_joint_path_only_when_asked():
+def test_the_node_sends_a_joint_path_only_when_asked(monkeypatch):
     pytest.importorskip("rclpy")
     from ros_peer import ros_peer
     from std_srvs.srv import Trigger
@@ -115,7 +115,11 @@ def test_the_node_sends_a_joint_path_only_when_asked():
 
         assert ask().message == "the source has no model yet"
         Pair(node.aligner).with_knot().draw(SARCOS, 0.3 * eight(LAP))
-        node.update()
+        with monkeypatch.context() as slow:
+            slow.setattr("npml_ros.nodes.aligner._PROMPT_SECONDS", 0.0)
+            node.update()
+            assert "busy" in ask().message and not paths
+        peer.until(lambda: not node._backlog)
         assert node.aligner.imitation and ask().success
         peer.until(lambda: paths)
         (path,) = paths

@@ -90,3 +90,18 @@ def test_giving_way_lowers_no_other_process(own_session):
     shown = subprocess.check_output([sys.executable, "-c", code], start_new_session=own_session)
     assert [int(word) for word in shown.split()] == [min(before[0] + 3, 19), os.SCHED_BATCH]
     assert (os.nice(0), group.exists() and group.read_text()) == before
+
+
+def test_npml_udp_hands_its_transport_and_the_arguments_to_a_command():
+    code = (
+        "import os, sys; print(open(os.environ['FASTRTPS_DEFAULT_PROFILES_FILE']).read());"
+        "print(sys.argv); sys.exit(7)"
+    )
+    udp, options = [sys.executable, "-m", "npml_ros.cli", "udp"], {"text": True, "timeout": 60}
+    ran = subprocess.run(
+        [*udp, sys.executable, "-c", code, "--help", "a; b"], capture_output=True, **options
+    )
+    assert ran.returncode == 7 and "['-c', '--help', 'a; b']" in ran.stdout
+    assert "<useBuiltinTransports>false" in ran.stdout
+    missing = subprocess.run([*udp, "no_such_driver"], capture_output=True, **options)
+    assert missing.returncode == 1 and missing.stderr.startswith("Error: Cannot run 'no_such")

@@ -129,3 +129,16 @@ def test_with_no_sensor_a_slow_learner_is_waited_for():
     rig.learner_on = True
     with pytest.raises(RefusedError, match="neither a sensor nor a model"):
         rig.enabled()
+
+
+@pytest.mark.parametrize(("pause", "blamed"), [(0.2, False), (0.333, True), (0.6, False)])
+def test_a_fault_says_how_long_the_joint_states_paused(pause, blamed):
+    rig = Rig().enabled()
+    rig.joints_on = False
+    rig.run(pause)
+    rig.joints_on = True
+    rig.run(0.2)
+    reason = rig.tracker.reason
+    assert rig.tracker.state is State.FAULT and reason.count("resumed") == 1
+    assert float(reason.split("after ")[1].split()[0]) == pytest.approx(pause, abs=0.016)
+    assert ("npml udp" in reason) == blamed

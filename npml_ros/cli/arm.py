@@ -1,5 +1,6 @@
 """The commands for a real arm."""
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from npml_ros.errors import InputError
+from npml_ros.errors import InputError, RefusedError
 from npml_ros.nodes.names import DEFAULT_NAMESPACE, Side, absolute_namespace
 
 if TYPE_CHECKING:
@@ -38,12 +39,16 @@ class Plane(StrEnum):
     YZ = "yz"
 
 
-@contextmanager
-def _console(namespace: str = "/") -> Iterator["Console"]:
+def _require_ros() -> None:
     if find_spec("rclpy") is None:  # the supervisor takes a second to import, which `stop` lacks
         from npml_ros.nodes.supervisor import require_ros
 
         require_ros()
+
+
+@contextmanager
+def _console(namespace: str = "/") -> Iterator["Console"]:
+    _require_ros()
     from npml_ros.nodes.console import console
 
     with console(namespace) as node:
@@ -195,7 +200,15 @@ def track(
         if is_shape or from_here:
             shift = job.tool_position - wanted.positions[0]
             wanted = replace(wanted, positions=wanted.positions + shift)
-        print(job.dry_run(wanted) if dry_run else job.run(wanted))
+        try:
+            print(job.dry_run(wanted) if dry_run else job.run(wanted))
+        except RefusedError as refusal:
+            if wanted.positions[0].any():
+                raise
+            raise RefusedError(
+                f"{refusal}\nThe path starts at the sensor's origin. To start it at the tool, "
+                "add --from-here."
+            ) from None
 
 
 @app.command(rich_help_panel=_PANEL)
@@ -243,6 +256,23 @@ def stop(
         from npml_ros.nodes import stopping
 
         stopping.stop(node, namespace)
+
+
+@app.command(rich_help_panel=_PANEL, context_settings={"allow_interspersed_args": False})
+def udp(
+    command: Annotated[list[str], typer.Argument(help="Such as: ros2 launch my_arm arm.launch.py")],
+) -> None:
+    """Start a driver without Fast DDS's shared memory, so that other programs cannot pause it."""
+    _require_ros()
+    import rclpy
+
+    from npml_ros.nodes.transport import udp_only
+
+    with udp_only(rclpy.get_rmw_implementation_identifier()):
+        try:
+            os.execvp(command[0], command)  # the profile's file stays, for programs that it starts
+        except (OSError, ValueError) as error:
+            raise InputError(f"Cannot run {command[0]!r}: {error.args[-1]}.") from None
 
 
 def _refuse_options(only_for: str, **options: object) -> None:

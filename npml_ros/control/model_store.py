@@ -33,6 +33,11 @@ class ModelStore:
         self._saved_at, self._samples, self._restarts = -math.inf, 0, 0
         self.warning = ""
 
+    @property
+    def has_saved(self) -> bool:
+        """Whether it has written the file."""
+        return self._samples > 0
+
     def load(self) -> ArmModel | None:
         """The saved model, if there is one."""
         if not (self._file and self._load and self._file.exists()):

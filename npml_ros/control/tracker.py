@@ -68,6 +68,8 @@ class Tracker:
         fresh = self.watchdog.on_joints(now, stamp, names, positions)
         if fresh and self._enabled:
             self.lags.observe(self.watchdog.joints.stamp, self.watchdog.joints.q)
+        elif fresh and self.state is State.FAULT:
+            self.reason = self.watchdog.with_resumption(self.reason)
         return fresh
 
     def on_model(self, model: ArmModel) -> None:

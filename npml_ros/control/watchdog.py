@@ -18,6 +18,12 @@ _FROZEN_TRAVEL = 0.004
 _STUCK_TRAVEL, _STUCK_SECONDS = 0.02, 0.6
 _STIRRED = 1e-3
 _RIVALRY_SECONDS = 1.0
+STALE, _RESUMED = "stale joint states", ". They resumed"
+_SHARED_MEMORY_PAUSE = 0.325
+_SHARED_MEMORY_HINT = (
+    ". Fast DDS pauses a driver for that long when another ROS program starts: put `npml udp` "
+    "before the command that starts the driver"
+)
 _OVERSHOOT = 0.2
 """rad beyond a limit that a joint may well have been pushed."""
 
@@ -120,6 +126,15 @@ class Watchdog:
             return "the learner is not running, or cannot be reached"
         return ""
 
+    def with_resumption(self, fault: str) -> str:
+        """A fault's words, with how long the joint states paused, if that was it and it is over."""
+        past = self.past_joints
+        if not fault.startswith(STALE) or _RESUMED in fault or past.size < 2:
+            return fault
+        pause = past.newest - past.times[past.size - 2]
+        hint = _SHARED_MEMORY_HINT if 0 < pause - _SHARED_MEMORY_PAUSE < 0.04 else ""
+        return f"{fault}{_RESUMED} after {pause:.2f} s{hint}"
+
     def settle_turns(self, lower: Array, upper: Array) -> str:
         """Bring wrapped joints inside their limits. Returns which other joint may be wrapped.
 
@@ -174,7 +189,5 @@ class Watchdog:
 
     def _joint_problem(self, now: float) -> str:
         late = self.joints.older_than(now - self.settings.joint_timeout) or self.settings.joints
-        state = (
-            "waiting for joint states" if self.joints.stamp == -math.inf else "stale joint states"
-        )
+        state = "waiting for joint states" if self.joints.stamp == -math.inf else STALE
         return f"{state} on {self.settings.joint_topic}: {', '.join(late)}"

@@ -1,5 +1,6 @@
 """The aligner node. It only listens to the other arm, and moves this one only when asked."""
 
+import time
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticStatus
@@ -15,8 +16,11 @@ from npml_ros.errors import RefusedError
 from npml_ros.nodes import messages
 from npml_ros.nodes.aligned_cloud import cloud_of
 from npml_ros.nodes.inbox import Inbox
+from npml_ros.nodes.names import ALIGNER_BUSY
 from npml_ros.nodes.runtime import NpmlNode, run_node
 
+_PROMPT_SECONDS, _BACKLOG_UPDATES = 1.0, 3
+"""After a longer update, the requests that waited for it are answered within this many more."""
 _QUEUE = 5000
 """Messages: what arrives during a trial of the source is kept."""
 
@@ -34,6 +38,7 @@ class AlignerNode(NpmlNode):
         self._paths = self.create_publisher(JointTrajectory, "joint_path", 1)
         self._status = self.create_publisher(DiagnosticStatus, "aligner_status", 10)
         self._inbox, self._logged = Inbox(self), Verdict.WAITING
+        self._backlog = 0
         messages.subscribe_to_joints(self._inbox, settings, aligner.on_joints, depth=_QUEUE)
         if isinstance(source, LiveSource):
             on_tool = source.learner.pairing.on_tool
@@ -46,9 +51,12 @@ class AlignerNode(NpmlNode):
 
     def update(self) -> None:
         """Learn the source, try it, and say what came of that."""
-        aligner = self.aligner
+        aligner, began = self.aligner, time.monotonic()
         self._inbox.deliver()
-        if (samples := aligner.update(self.now())) is not None and aligner.model:
+        samples = aligner.update(self.now())
+        is_late = time.monotonic() - began > _PROMPT_SECONDS
+        self._backlog = _BACKLOG_UPDATES if is_late else max(self._backlog - 1, 0)
+        if samples is not None and aligner.model:
             self._samples.publish(cloud_of(samples, self._settings.joints, aligner.model.frame))
         if aligner.verdict is not self._logged:
             self._logged = aligner.verdict
@@ -62,14 +70,16 @@ class AlignerNode(NpmlNode):
     def _on_imitate(self, _: Any, response: Any) -> Any:
         self._inbox.deliver()
         try:
+            if self._backlog:  # its caller may have given up, and the arm must not move then
+                raise RefusedError(ALIGNER_BUSY)
             (times, q), error = self.aligner.imitate()
         except RefusedError as refusal:
             response.success, response.message = False, str(refusal)
             return response
         path = JointTrajectory(joint_names=list(self._settings.joints))
-        for time, row in zip(times, q.tolist(), strict=True):
+        for seconds, row in zip(times, q.tolist(), strict=True):
             path.points.append(point := JointTrajectoryPoint(positions=row))
-            messages.set_seconds(point.time_from_start, time)
+            messages.set_seconds(point.time_from_start, seconds)
         self._paths.publish(path)
         response.success = True
         response.message = f"{times[-1]:.1f} s of motion, within {1e3 * error:.1f} mm of its shape"

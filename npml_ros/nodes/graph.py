@@ -44,6 +44,7 @@ class Graph:
 
     Attributes:
         rviz: The command that opens rviz, if it is wanted. It may be closed at any time.
+        quiet: The nodes that log only warnings and errors.
     """
 
     namespace: str
@@ -51,10 +52,12 @@ class Graph:
     environment: dict[str, str] = field(default_factory=dict)
     remappings: dict[str, str] = field(default_factory=dict)
     rviz: list[str] = field(default_factory=list)
+    quiet: tuple[str, ...] = ()
 
     def arguments(self, node: NodeSpec) -> list[str]:
         """What follows the node's executable on its command line."""
-        return _ros_arguments(self.namespace, self.remappings, node.parameters)
+        words = _ros_arguments(self.namespace, self.remappings, node.parameters)
+        return words + ["--log-level", "warn"] * (node.name in self.quiet)
 
 
 def _yaml(value: Any) -> str:
@@ -140,4 +143,5 @@ def demo_graph(
         LOOPBACK,
         _OWN_TF,
         _rviz(config, _DESCRIPTION, _OWN_TF, RVIZ_CONFIG.with_name(demo.view)) if rviz else [],
+        quiet=("learner", "tracker"),  # the simulator's live line says it all
     )

@@ -45,6 +45,7 @@ class LearnerNode(NpmlNode):
         )
         if settings.has_source:
             self._inbox.create_subscription(PointCloud2, "aligned_samples", self._on_aligned, 1)
+        self._noted = learner.note
         self.timer = self.create_timer(PERIOD, self.update)
         self._updated, self._ending = time.monotonic(), threading.Event()
         self._heart = threading.Thread(target=self._beat, daemon=True)
@@ -57,6 +58,9 @@ class LearnerNode(NpmlNode):
         if (model := self.learner.update(now)) is not None:
             self._models.publish(messages.model_message(model))
         self._store.save_if_due(self._updated, self.learner)
+        if self.learner.note != self._noted:
+            self._noted = self.learner.note
+            self.get_logger().info(f"{self._noted[:1].upper()}{self._noted[1:]}.")
         if self._store.warning:
             self.get_logger().error(self._store.warning, throttle_duration_sec=60.0)
 
@@ -65,6 +69,8 @@ class LearnerNode(NpmlNode):
         self._ending.set()
         self._heart.join()
         self._store.save(self.learner)
+        if self._store.has_saved:
+            self.get_logger().info(f"The model is saved in {self.learner.settings.model_file}.")
 
     def _on_aligned(self, cloud: PointCloud2) -> None:
         learner = self.learner

@@ -5,6 +5,7 @@ from enum import StrEnum
 
 from npml_ros.errors import InputError
 
+ALIGNER_BUSY = "the aligner was busy, so this request may be old: ask again"
 DEFAULT_NAMESPACE = "/npml"
 _NAME = re.compile(r"(~?/)?[A-Za-z_]\w*(/[A-Za-z_]\w*)*", re.ASCII)
 

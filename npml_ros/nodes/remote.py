@@ -11,12 +11,13 @@ from std_srvs.srv import SetBool, Trigger
 
 from npml_ros.errors import NpmlError, RefusedError
 from npml_ros.nodes.console import ANSWER_SECONDS, DISCOVERY_SECONDS, Console
-from npml_ros.nodes.names import resolved
+from npml_ros.nodes.names import ALIGNER_BUSY, resolved
 from npml_ros.reports.console import LiveLine
 
 UNCONFIRMED = "The tracker did not confirm the stop. If the arm moves, use the emergency stop."
 _COMPILING_SECONDS, _PLANNING_SECONDS, _SILENT_SECONDS = 300.0, 120.0, 10.0
-_ASK_AGAIN_SECONDS = 0.25
+_NO_WORD = "no word from the tracker: if the arm moves, use the emergency stop"
+_ASK_AGAIN_SECONDS, _AFTERMATH_SECONDS = 0.25, 0.4
 _MOVING = ("exploring", "tracking")
 
 
@@ -68,8 +69,10 @@ class Remote:
     def connect(self) -> None:
         """Wait for the tracker, and give it time to find its inputs."""
         node = self.node
-        if not node.wait(lambda: self.state or self._present(), DISCOVERY_SECONDS):
-            raise not_found(node, self.namespace)
+        if not node.wait(lambda: self.state or self._present(), 2.0):
+            print(f"Looking for an arm in {self.namespace}.", flush=True)
+            if not node.wait(lambda: self.state or self._present(), DISCOVERY_SECONDS - 2.0):
+                raise not_found(node, self.namespace)
 
         def heard() -> bool:
             return bool(self.state) and self.values.get("reason") != "compiling"
@@ -116,7 +119,10 @@ class Remote:
             raise NpmlError("No aligner is running. Name a source in the arm's config.")
 
         def ask() -> None:
-            if (answer := self.node.call(Trigger, self.name("imitate"), Trigger.Request())) is None:
+            request = Trigger, self.name("imitate"), Trigger.Request(), _PLANNING_SECONDS
+            while (answer := self.node.call(*request)) and answer.message == ALIGNER_BUSY:
+                self.node.wait(lambda: False, _ASK_AGAIN_SECONDS)
+            if answer is None:
                 raise NpmlError("The aligner did not answer.")
             if not answer.success:
                 raise RefusedError(f"Refused: {answer.message}.")
@@ -172,8 +178,6 @@ class Remote:
             raise
 
     def _note(self) -> str:
-        if time.monotonic() - self._heard > 1.0:
-            return "no word from the tracker"
         if self.state == "tracking":
             return f"pace {float(self.values['pace']):.0%}"
         return self.values["learner"]
@@ -206,13 +210,17 @@ class Remote:
             return self.values["motions"] != ours or self.values["reason"] == "planning"
 
         def ended() -> bool:
-            line.show(time.monotonic() - began, state, math.nan, self._note())
+            silent = time.monotonic() - self._heard > 1.0
+            shown, note = ("unknown", _NO_WORD) if silent else (state, self._note())
+            line.show(time.monotonic() - began, shown, math.nan, note)
             return self.state != state or replaced()
 
         try:
             self._await_status(ended, math.inf)
         finally:
             line.close()
+        if self.state == "fault":  # how long an input stays away tells its cause
+            self.node.wait(lambda: False, _AFTERMATH_SECONDS)
         reason = self.values["reason"]
         if self.state == "fault":
             raise RefusedError(f"Fault: {reason}\nRemove the cause, then run `npml enable`.")

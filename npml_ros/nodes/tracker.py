@@ -57,7 +57,7 @@ class TrackerNode(NpmlNode):
         self._reference = PoseStamped()
         self._references = self.create_publisher(PoseStamped, "reference", 50)
         self._due = self._stepped = self._reported = -math.inf
-        self._logged, self._fresh = State.STARTING, False
+        self._shown, self._fault, self._fresh = State.STARTING, "", False
         tracker.watchdog.driver_problem = self._output.problem()
         messages.subscribe_to_arm(self, settings, self._on_joints, self._on_tool, depth=5)
         self._learner = LearnerLink(self, tracker)
@@ -108,7 +108,7 @@ class TrackerNode(NpmlNode):
             messages.set_seconds(self._reference.header.stamp, now)
             messages.set_pose(self._reference.pose, pose[:3], turn)
             self._references.publish(self._reference)
-        if tracker.state is not self._logged or not 0 <= now - self._reported < _STATUS_SECONDS:
+        if tracker.state is not self._shown or not 0 <= now - self._reported < _STATUS_SECONDS:
             self._report(now)
 
     def _report(self, now: float) -> None:
@@ -123,9 +123,20 @@ class TrackerNode(NpmlNode):
         }
         self._publish_status(tracker.state, values)
         self._learner.tell_time()
-        if tracker.state is State.FAULT and self._logged is not State.FAULT:
-            self.get_logger().error(f"Fault: {tracker.reason}")
-        self._reported, self._logged = now, tracker.state
+        self._log()
+        self._reported, self._shown = now, tracker.state
+
+    def _log(self) -> None:
+        state, reason, logger = self.tracker.state, self.tracker.reason, self.get_logger()
+        if state is State.FAULT and (state is not self._shown or reason != self._fault):
+            self._fault = reason
+            logger.error(f"Fault: {reason}")
+        elif state is State.STARTING:
+            logger.info(f"Not ready: {reason}", throttle_duration_sec=10.0, skip_first=True)
+        elif state is State.DISABLED and self._shown is State.STARTING:
+            logger.info(
+                "Ready. Nothing moves until the arm is enabled.", throttle_duration_sec=10.0
+            )
 
     def _publish_status(self, state: State, values: dict[str, str]) -> None:
         usual = DiagnosticStatus.WARN if values.get("warning") else DiagnosticStatus.OK

@@ -11,6 +11,7 @@ from sensor_msgs.msg import JointState
 from std_srvs.srv import SetBool, Trigger
 
 from npml_ros.nodes import messages
+from npml_ros.nodes.names import ALIGNER_BUSY
 from npml_ros.nodes.runtime import run_node
 from npml_ros.nodes.simulator import SimulatorNode
 from npml_ros.sim.transfer_operator import SOURCE_RATE, TransferOperator
@@ -76,7 +77,10 @@ class TransferSimulatorNode(SimulatorNode):
                 self._calls.append(self._triggers[order].call_async(Trigger.Request()))
         if self._calls and self._calls[0].done():
             answer = self._calls.pop(0).result()
-            operator.failure = operator.failure or ("" if answer.success else answer.message)
+            if answer.message == ALIGNER_BUSY:
+                operator.orders.append("imitate")
+            elif not answer.success:
+                operator.failure = operator.failure or answer.message
         if operator.failure:
             self.exit_status = 0  # the demo's verdict raises
 

@@ -56,7 +56,8 @@ def ball_figure(run: BallRun, settings: ArmSettings) -> "Figure":
         view.plot(wanted[:, 0], wanted[:, up], color=INK, linewidth=1, ls=":", label="wanted")
         for row in (ball[:, 0].argmin(), ball[:, 0].argmax()):
             ends = np.array([hand[row], ball[row]])
-            view.plot(ends[:, 0], ends[:, up], "o-", color=GREY, markevery=[1], linewidth=1)
+            (string,) = view.plot(ends[:, 0], ends[:, up], "o-", color=GREY, markevery=[1], lw=1)
+        string.set_label("string")
         view.set(title=title, xlabel="mm", ylabel="mm")
         view.set_aspect("equal", adjustable="datalim")
     axes["A"].legend(loc="upper left", frameon=False, fontsize=8)

@@ -51,7 +51,8 @@ def _draw_arm(axes: Axes, title: str, shapes: dict[str, Array], plane: Array, st
         axes.plot(*flat.T, color=colour, linewidth=width, linestyle=line, label=name)
     axes.set(xlabel="sideways, mm", ylabel="up, mm", title=title)
     axes.set_aspect("equal", adjustable="datalim")
-    axes.legend(loc="upper right", frameon=False, fontsize=8)
+    axes.margins(y=0.15)
+    axes.legend(loc="upper center", frameon=False, ncols=3, fontsize=8)
 
 
 def _paths(operator: TransferOperator, run: Run, names: tuple[str, str]) -> Figure:

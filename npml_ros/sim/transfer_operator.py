@@ -97,7 +97,7 @@ class TransferOperator(Recorder):
         while self._state != "holding":  # on a busy machine its inputs may be stale for a while
             self.orders += ["enable"] * (self._state == "disabled")
             yield from self._wait(0.2)
-        yield from self._see_through("explore", "exploring", "exploring")
+        yield from self._see_through("explore", "the target explores", "exploring")
         world.source_draws(self._now, trefoil, world.scenario.knot_laps)
         yield from self._see_through("knot", KNOT, "tracking")
         world.source_draws(self._now, eight)

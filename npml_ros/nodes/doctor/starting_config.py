@@ -194,6 +194,7 @@ def _choose_sensor(survey: Survey, wanted: str, findings: list[Finding]) -> Stre
         return None
     tools = [stream for stream in survey.tools if not is_link(stream, survey)]
     tools = [stream for stream in tools if not re.search("goal|target|odom", stream.label)]
+    candidates = tools
     for preferred in (
         lambda stream: stream.valid.any(),
         lambda stream: not kinematics_evidence(stream, survey),
@@ -202,6 +203,9 @@ def _choose_sensor(survey: Survey, wanted: str, findings: list[Finding]) -> Stre
     ):
         tools = list(filter(preferred, tools)) or tools
     if len(tools) == 1:
+        if sum(s.valid.any() and s.kind == tools[0].kind for s in candidates) > 1:
+            what = f"{tools[0].label} was taken as the tool, of several poses"
+            findings.append(warning(what, "If that is wrong, choose with --tool."))
         return tools[0]
     bodies = [topic for topic, kind in survey.other_topics.items() if "RigidBodies" in kind]
     if tools:
