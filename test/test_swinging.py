@@ -161,7 +161,7 @@ def test_a_lap_beyond_the_limits_is_brought_to_rest_and_refused():
     repeat(rig, circle(rig, 2.0))
     rig.finish()
     assert rig.tracker.state == "holding"
-    assert "given up" in rig.tracker.reason and "limit on the speed of" in rig.tracker.reason
+    assert "given up" in rig.tracker.reason and "max_joint_speed of" in rig.tracker.reason
     assert max(rig.errors) < 0.003 and np.linalg.norm(rig.load.velocity) < 0.01
 
 

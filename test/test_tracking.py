@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from npml_ros.control.outcome import State
 from npml_ros.control.paths import ToolPath, shape_path
+from npml_ros.control.status import tracker_status
 from npml_ros.errors import RefusedError
 
 UPRIGHT = np.eye(3)[1:]
@@ -60,7 +61,9 @@ def test_a_servo_that_droops_is_corrected_without_drifting():
 def test_limits_slow_a_path_without_bending_it(limit):
     rig, path = Rig(lag=0.0, **limit).enabled(), eight(2.0)
     rig.follow(path)
-    assert rig.finish() > 6
+    rig.run(2.0)
+    assert tracker_status(rig.tracker, rig.now)["slowed_by"].startswith(f"{next(iter(limit))} of ")
+    assert rig.finish() > 4
     assert distance_from(path.positions, rig.positions) < 1e-4
 
 

@@ -76,7 +76,7 @@ class Learner:
         self.pairing = Pairing(settings.joints, with_orientation=orientation)
         self.screen = Screen()
         self.model: ArmModel | None = None
-        self.note, self.work = "waiting for the arm to move", Work.NOTHING
+        self.note, self.work = "waiting for enough motion to learn from", Work.NOTHING
         self.samples = self.cells = self.changes = self.restarts = 0
         self.borrowed = 0.0
         self._saved, self._rng = saved, np.random.default_rng(seed)

@@ -9,7 +9,8 @@ import numpy as np
 from npml_ros.arrays import Array
 from npml_ros.compiled import compiled
 from npml_ros.control.curves import Curve
-from npml_ros.control.settings import ACCELERATION, SPEED
+from npml_ros.control.history import interval_at
+from npml_ros.control.settings import ACCELERATION, SPEED, ArmSettings
 
 SPEED_SHARE = 0.95
 CURVING_SHARE = 0.75
@@ -33,6 +34,12 @@ def _slow_in_time(profile: Array, times: Array, closed: bool) -> None:
             gain = 2 * profile[k, PUSH] * (times[k + 1] - times[k])
             reachable = math.sqrt(profile[k + 1, MOST_PACE] ** 2 + gain)
             profile[k, MOST_PACE] = min(profile[k, MOST_PACE], reachable)
+
+
+def hardest_limit(settings: ArmSettings, demands: Array) -> str:
+    """In words, of the demands (2, joints) on each joint's speed and acceleration."""
+    kind, joint = np.unravel_index(demands.argmax(), demands.shape)
+    return f"max_joint_{('speed', 'acceleration')[kind]} of {settings.joints[joint]}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +82,16 @@ class Motion:
         profile = np.column_stack((most, np.append(push, push[-1])))
         _slow_in_time(profile, joints.times, closed)
         return cls(joints, pose, profile, closed)
+
+    def bottleneck(self, settings: ArmSettings, phase: float | None = None) -> str:
+        """The limit that slows it at this time of its own, or where it is slowest. Or nothing."""
+        times, table, limits = self.joints.times, self.joints.table, settings.limits
+        if phase is not None:
+            table = table[None, interval_at(times, phase)]
+        speed = np.abs(table[:, 1]) / (SPEED_SHARE * limits[SPEED])
+        curving = np.sqrt(2 * np.abs(table[:, 2]) / (CURVING_SHARE * limits[ACCELERATION]))
+        demands = np.array([speed.max(axis=0), curving.max(axis=0)])
+        return hardest_limit(settings, demands) if demands.max() > 1.02 else ""
 
     @property
     def seconds(self) -> float:

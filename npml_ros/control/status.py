@@ -4,12 +4,27 @@ import math
 
 import numpy as np
 
+from npml_ros.control.activities import Following
 from npml_ros.control.learner import Learner
+from npml_ros.control.outcome import State
+from npml_ros.control.steering import PHASE
+from npml_ros.control.swinging.leading import Leading
 from npml_ros.control.tracker import Tracker
 
 
 def _figures(**values: float) -> dict[str, str]:
     return {name: f"{value:.4g}" for name, value in values.items() if math.isfinite(value)}
+
+
+def _slowed_by(tracker: Tracker) -> str:
+    activity = tracker.activity
+    if tracker.state is not State.TRACKING or tracker.pace > 0.98:
+        return ""
+    if tracker.drive.allowed_pace < 0.98:
+        return "the model's doubt, or the workspace box"
+    if isinstance(activity, Following):
+        return activity.motion.bottleneck(tracker.settings, activity.progress[PHASE])
+    return activity.obstacle if isinstance(activity, Leading) else ""
 
 
 def tracker_status(tracker: Tracker, now: float) -> dict[str, str]:
@@ -20,6 +35,7 @@ def tracker_status(tracker: Tracker, now: float) -> dict[str, str]:
     return (
         words
         | {"frame": tracker.frame, "motions": str(tracker.motions)}
+        | {"slowed_by": _slowed_by(tracker)}
         | _figures(
             pace=tracker.pace,
             lag_ms=1e3 * float(tracker.lags.lag.mean()),

@@ -88,7 +88,7 @@ class AlignerNode(NpmlNode):
 
 def main() -> None:
     """Run the node."""
-    run_node(AlignerNode, niceness=10)
+    run_node(AlignerNode, niceness=5)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from npml_ros.control.settings import ArmSettings
 from npml_ros.control.tracker import Tracker
 from npml_ros.control.watchdog import Watchdog
 from npml_ros.errors import NpmlError, RefusedError
+from npml_ros.kinematics.chain import Kind
 from npml_ros.kinematics.model import ArmModel
 from npml_ros.nodes import messages
 from npml_ros.nodes.console import ANSWER_SECONDS
@@ -54,6 +55,7 @@ class PathRun:
             raise RefusedError(f"It would be refused: {refusal}.") from None
         q = np.vstack([motion.joints(motion.joints.times) for motion in motions])
         travel, last = np.ptp(q, axis=0), motions[-1]
+        unit = "m" if self.model.chain.kinds[travel.argmax()] == Kind.PRISMATIC else "rad"
         approach = sum(motion.seconds for motion in motions[:-1])
         doubt = self.model.deviation(q[:: max(len(q) // 500, 1)]).max()
         timing = (
@@ -61,10 +63,12 @@ class PathRun:
             f"{last.joints.duration / last.seconds:.0%} of the pace asked for"
             f"{f', after {approach:.1f} s to reach its start' if approach else ''}"
         )
+        if limit := last.bottleneck(planner.settings):
+            timing += f". It is slowed by {limit}"
         timing = "as fast as the swing turns out to allow" if self.model.swing else timing
         return (
             f"The path can be run: {timing}.\n"
-            f"{settings.joints[travel.argmax()]} moves most, by {travel.max():.2f}. "
+            f"{settings.joints[travel.argmax()]} moves most, by {travel.max():.2f} {unit}. "
             f"The model is unsure by up to {1e3 * doubt:.2f} mm.\n"
             "This was a dry run: nothing was sent."
         )
@@ -80,7 +84,9 @@ class PathRun:
         measured = np.reshape(self._measured, (-1, 4))
         measured[:, 0] -= 1e-3 * float(arm.values.get("latency_ms", 0))
         times = asked_seconds(path, self.settings.tool_speed)
-        return outcome(times, path.positions, np.reshape(self._references, (-1, 4)), measured)
+        words = outcome(times, path.positions, np.reshape(self._references, (-1, 4)), measured)
+        causes = (f"\nWhat slowed it most: {cause}." for cause, _ in arm.slowed_by.most_common(1))
+        return words + "".join(causes)
 
     def _planner(self) -> Planner:
         """That of a tracker like the real one, with the same description, which never steps."""

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -51,11 +52,13 @@ class Remote:
     Attributes:
         state: The newest status message. Empty until there is one.
         values: That status's values.
+        slowed_by: How many statuses have named each cause of a lower pace.
     """
 
     def __init__(self, node: Console, namespace: str) -> None:
         self.node, self.namespace, self.state = node, namespace, ""
         self.values: dict[str, str] = {}
+        self.slowed_by: Counter[str] = Counter()
         self._heard = -math.inf
         self._enable = node.create_client(SetBool, self.name("enable"))
         self._stops: list[Any] = []
@@ -179,7 +182,7 @@ class Remote:
 
     def _note(self) -> str:
         if self.state == "tracking":
-            return f"pace {float(self.values['pace']):.0%}"
+            return f"pace {float(self.values['pace']):.0%}  {self.values['slowed_by']}"
         return self.values["learner"]
 
     def _present(self) -> bool:
@@ -188,6 +191,8 @@ class Remote:
     def _on_status(self, status: DiagnosticStatus) -> None:
         self.state, self._heard = status.message, time.monotonic()
         self.values = {pair.key: pair.value for pair in status.values}
+        if cause := self.values.get("slowed_by"):
+            self.slowed_by[cause] += 1
 
     def _request(self, kind: Any, service: str, request: Any) -> None:
         before = self.values["requests"]

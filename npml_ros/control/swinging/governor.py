@@ -7,6 +7,7 @@ import numpy as np
 from npml_ros.arrays import Array
 from npml_ros.compiled import compiled
 from npml_ros.control.joint_plans import in_words
+from npml_ros.control.motion import hardest_limit
 from npml_ros.control.planner import Planner
 from npml_ros.control.settings import ACCELERATION, LOWER, SPEED, UPPER
 from npml_ros.control.steering import DAMPING, POSTURE_GAIN, POSTURE_LENGTH, freedoms, pose_change
@@ -63,7 +64,7 @@ def wanted_pace(
     except RefusedError as refusal:
         return 0.0, str(refusal)
     findings = (
-        (effort, _EFFORT, f"it takes {effort:.0%} of the limit on {hardest}"),
+        (effort, _EFFORT, f"it takes {effort:.0%} of {hardest}"),
         (error, _ERROR, f"the tool stays {1e3 * error:.0f} mm from the path"),
         (doubt, _DOUBT, "the swing is not known well enough"),
     )
@@ -92,6 +93,5 @@ def _demands(path: Array, planner: Planner, posture: Array) -> tuple[float, str,
     speeds = np.diff(q[_RUN_UP + 2 :], axis=0) / _INTERVAL
     rates = np.abs([speeds[1:], np.diff(speeds, axis=0) / _INTERVAL])
     shares = rates.max(axis=1) / limits[[SPEED, ACCELERATION]]
-    kind, joint = np.unravel_index(shares.argmax(), shares.shape)
-    hardest = f"the {('speed', 'acceleration')[kind]} of {planner.settings.joints[joint]}"
+    hardest = hardest_limit(planner.settings, shares)
     return float(shares.max()), hardest, float(model.swing.deviation(pulls[::4]).max())
