@@ -68,6 +68,8 @@ def test_the_best_of_several_seeds_is_kept():
         (["--method", "ppo"], "no method ppo"),
         (["--set", "discount"], "name=value"),
         (["--physics", "mass=2"], "mass"),
+        (["--set", "seed=3"], "seed is no setting"),
+        (["--method", "GP_gradient", "--set", "budget=20,30"], r"budget .* \[20, 30\]"),
         (["--resume"], "Cannot read p.npz"),
         (["--out", "."], "is a folder"),
         (["--out", "p.html"], "The report cannot"),
@@ -79,3 +81,9 @@ def test_refusals_leave_nothing_behind(options, message, tmp_path):
     with pytest.raises(InputError, match=message):
         train(*options)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
+
+
+def test_physics_that_fail_only_at_the_first_step_are_named(tmp_path):
+    with pytest.raises(InputError, match=r"Pendulum-v1 fails with --physics .*high"):
+        train("--physics", "g=high", env="Pendulum-v1")
+    assert not list(tmp_path.iterdir())

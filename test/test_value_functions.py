@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy.sparse.csgraph import laplacian, shortest_path
+from scipy.sparse.csgraph import shortest_path
 from scipy.spatial.distance import cdist
 from sklearn.neighbors import kneighbors_graph
 
@@ -10,7 +10,7 @@ from npml_ros.errors import InputError
 from npml_ros.gp import Kernel
 from npml_ros.rl.geodesic import GeodesicGraph, GeodesicKernel
 from npml_ros.rl.lstd import KernelLSTD
-from npml_ros.rl.sparsification import ALD, Laplacian, links, roughness
+from npml_ros.rl.sparsification import ALD, Laplacian
 
 KERNEL = Kernel(1.5, [0.3, 0.3])
 
@@ -102,17 +102,15 @@ def test_ald_leaves_no_state_more_novel_than_its_threshold():
     assert 0.03 < novelties.max() <= 0.05
 
 
-def test_the_graphs_and_the_laplacian_identity():
+def test_roughness_is_over_the_links_of_either_graph():
     points = np.random.default_rng(0).normal(size=(30, 2))
     gaps, directed = cdist(points, points), kneighbors_graph(points, 3).toarray() > 0
-    nearest, sphere = (
-        links(gaps[:1, 1:], gaps[1:, 1:], graph, 3)[0] for graph in ("knn", "sphere")
-    )
     weights, radii = directed | directed.T, np.sort(gaps[1:, 1:])[:, 3]
-    assert nearest.tolist() == weights[0, 1:].tolist()
-    assert sphere.tolist() == (gaps[0, 1:] <= np.sort(gaps[0])[3] + radii).tolist()
-    f = np.sin(points[:, 0])
-    assert roughness(weights, f, f).sum() == pytest.approx(2 * f @ laplacian(1.0 * weights) @ f)
+    k, f = np.exp(-0.5 * gaps**2), np.sin(points[:, 0])
+    expected = {"knn": weights[0, 1:], "sphere": gaps[0, 1:] <= np.sort(gaps[0])[3] + radii}
+    for graph, linked in expected.items():
+        score = Laplacian(graph).scores(k[:1, 1:].copy(), k[1:, 1:], f[:1], f[1:])
+        assert score == pytest.approx([linked @ (f[0] - f[1:]) ** 2 / f[1:].var()])
 
 
 @pytest.mark.parametrize("graph", ["knn", "sphere"])

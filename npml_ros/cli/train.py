@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,19 +15,29 @@ from npml_ros.errors import InputError
 app = typer.Typer()
 
 MAX_STEPS, MAX_SEEDS = 100_000_000, 100
+_NO_SETTINGS = {
+    *("env", "method", "seed", "goal", "sources", "steps"),
+    *("self", "name", "task", "observations", "actions"),
+}
+"""Options of the command, and the other arguments beside which settings are passed on."""
+
+
+def _value(text: str) -> Any:
+    """A number, true, false, a list with or without brackets, or else the text."""
+    for form in (text, f"[{text}]"):
+        with suppress(ValueError):
+            return json.loads(form.lower())
+    return text
 
 
 def _pairs(texts: list[str] | None, option: str) -> dict[str, Any]:
-    """From `name=value`, where the value is a number, true, false, a JSON list or text."""
+    """From `name=value`."""
     values = {}
     for text in texts or ():
         name, equals, value = (part.strip() for part in text.partition("="))
         if not (name and equals and value):
             raise InputError(f"{option} takes name=value, not {text!r}.")
-        try:
-            values[name.replace("-", "_")] = json.loads(value.lower())
-        except ValueError:
-            values[name.replace("-", "_")] = value
+        values[name.replace("-", "_")] = _value(value)
     return values
 
 
@@ -106,8 +117,9 @@ def train(
     """Learn a policy. After Ctrl-C, the same command carries on where it stopped."""
     from npml_ros.cli.training_job import Job, run_jobs
     from npml_ros.files import discard_drafts, prepare_folder
-    from npml_ros.reports.learning import final_return, learning_page
+    from npml_ros.reports.learning import learning_page
     from npml_ros.reports.transfer_learning import Comparison
+    from npml_ros.rl.course import final_return
 
     out = out.expanduser()
     if out.is_dir():
@@ -115,7 +127,10 @@ def train(
     report = (report or out.with_suffix(".html")).expanduser()
     if report.is_dir() or report.resolve() == out.resolve():
         raise InputError(f"The report cannot go to {report}. Name another file with --report.")
-    options = _pairs(settings, "--set") | _pilco_options(method, goal, sources)
+    method, options = method.lower().replace("_", "-"), _pairs(settings, "--set")
+    if taken := options.keys() & _NO_SETTINGS:
+        raise InputError(f"{min(taken)} is no setting. `npml train --help` lists the options.")
+    options |= _pilco_options(method, goal, sources)
     first = Job(env, method, seed, out, steps, options, _pairs(physics, "--physics"))
     first.check_output()
     comparison = Comparison.load(baselines or [], threshold, first.environment)
@@ -150,4 +165,6 @@ def train(
     measure = f"over {test} test episodes" if test else "over the last tenth of training"
     for run, score in zip(runs, scores, strict=True):
         print(f"Seed {run.seed}: mean return {score:.4g} {measure}.")
+    if not test:
+        print("Those episodes came before the saved policy. --test N scores that.")
     print(f"Wrote {out} and {report}.")

@@ -14,9 +14,9 @@ from rich.console import RenderableType
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
 from npml_ros.arrays import Array
-from npml_ros.errors import InputError, ModelFileError
+from npml_ros.errors import InputError, ModelFileError, NpmlError
 from npml_ros.rl import Policy, Training, make_environment, mean_return
-from npml_ros.rl.course import learning_curve
+from npml_ros.rl.course import final_return
 from npml_ros.rl.extra import require
 
 _CHECKPOINT_SECONDS = 3.0
@@ -76,9 +76,12 @@ class Job:
         self.check_output()
         training = self._training(resume)
         training.env.close()
-        if training.steps:
+        wanted = self.steps or training.method.default_steps
+        if training.steps >= wanted:
+            print(f"Seed {self.seed} has {training.steps} steps already. --steps counts them too.")
+        elif training.steps:
             print(f"Seed {self.seed} carries on from step {training.steps}.")
-        return max(self.steps or training.method.default_steps, training.steps)
+        return max(wanted, training.steps)
 
     def run(self, resume: bool, progress: Array) -> Policy:
         """Train, keeping the steps taken and the recent mean return in `progress` (2,)."""
@@ -93,10 +96,15 @@ class Job:
         progress[0] = training.steps
         try:
             for _ in training.episodes(self.steps):
-                progress[:] = training.steps, learning_curve(training.policy)[-5:, 1].mean()
+                progress[:] = training.steps, final_return(training.policy)
                 if time.monotonic() - saved > _CHECKPOINT_SECONDS:
                     save(self.checkpoint)
                     saved = time.monotonic()
+        except (TypeError, ValueError, require("gymnasium").error.Error) as error:
+            # Many environments take any argument, and only fail when they come to use it.
+            if training.steps or not self.physics or isinstance(error, NpmlError):
+                raise
+            raise InputError(f"{self.env} fails with --physics {self.physics}: {error}") from None
         finally:
             if training.steps:
                 save(self.checkpoint)

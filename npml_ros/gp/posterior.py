@@ -140,9 +140,16 @@ class Posterior:
 
     def covariance(self, x: ArrayLike) -> Array:
         """(n, inputs) -> (n, n): the function's, whose diagonal is `variance`."""
-        whitened = self._whitened(self.kernel(x, self.basis))
+        return self.kernel(x, x) - self._explained(self.kernel(x, self.basis))
+
+    def explained(self) -> Array:
+        """(m, m): the C for which the variance is k** - k'Ck."""
+        return self._explained(np.eye(len(self.basis)))
+
+    def _explained(self, k: Array) -> Array:
+        whitened = self._whitened(k)
         doubt = whitened[:0] if self.root is None else self.root @ whitened
-        return np.asarray(self.kernel(x, x) - whitened.T @ whitened + doubt.T @ doubt)
+        return np.asarray(whitened.T @ whitened - doubt.T @ doubt)
 
     def _whitened(self, k: Array) -> Array:
         """L⁻¹k', overwriting k (n, m)."""

@@ -6,24 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from npml_ros.arrays import Array
 from npml_ros.reports.page import BLUE, Page
-from npml_ros.rl.course import learning_curve
+from npml_ros.rl.course import final_return, learning_curve, whole_episodes
 from npml_ros.rl.policy import Policy
 
 _MOST_DOTS = 3000
-
-
-def whole_episodes(policy: Policy) -> Array:
-    """The curve, less a last episode that the end of training may have cut short."""
-    curve = learning_curve(policy)
-    return curve[:-1] if len(curve) > 1 and policy.extras.get("cut_short", False) else curve
-
-
-def final_return(policy: Policy) -> float:
-    """The mean over the last tenth of the training episodes."""
-    returns = whole_episodes(policy)[:, 1]
-    return float(returns[-max(1, len(returns) // 10) :].mean())
 
 
 def draw_curves(axes: Axes, policies: Sequence[Policy], colour: str, label: str) -> None:

@@ -10,8 +10,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from npml_ros.errors import InputError
-from npml_ros.reports.learning import draw_curves, final_return, whole_episodes
+from npml_ros.reports.learning import draw_curves
 from npml_ros.reports.page import BLUE, GREY, ORANGE, Page
+from npml_ros.rl.course import final_return, whole_episodes
 from npml_ros.rl.policy import Policy
 from npml_ros.rl.training import name_of
 from npml_ros.transfer.metrics import transfer_metrics

@@ -17,6 +17,18 @@ def learning_curve(policy: Policy) -> Array:
     return checked(policy.extras.get("curve", np.empty((0, 2))), "curve", None, 2)
 
 
+def whole_episodes(policy: Policy) -> Array:
+    """The curve, less a last episode that the end of training may have cut short."""
+    curve = learning_curve(policy)
+    return curve[:-1] if len(curve) > 1 and policy.extras.get("cut_short", False) else curve
+
+
+def final_return(policy: Policy) -> float:
+    """The mean over the last tenth of the training episodes."""
+    returns = whole_episodes(policy)[:, 1]
+    return float(returns[-max(1, len(returns) // 10) :].mean())
+
+
 class Course:
     """Hands episodes to a method, and keeps a policy that knows how it was learned.
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -47,6 +48,15 @@ class Critic:
         """To the targets (n,) at the projection's inputs."""
         level = level_of(targets)
         return cls(projection.condition((targets - level)[:, None]), level)
+
+    @cached_property
+    def triangle(self) -> Array:
+        """The lower rows of C, end to end, for a variance of k** - k'Ck with no upper half.
+
+        Between two actions the processor's cache goes cold, so their time is that of reading this.
+        """
+        explained = self.posterior.explained()
+        return (2 * explained - np.diag(explained.diagonal()))[np.tri(len(explained), dtype=bool)]
 
     def values(self, inputs: Array) -> Array:
         """(n, observations + actions) -> (n,)."""

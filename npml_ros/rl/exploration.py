@@ -20,7 +20,7 @@ from numpy.typing import ArrayLike, NDArray
 from npml_ros.arrays import Array
 from npml_ros.compiled import compiled
 from npml_ros.gp.kernel import covariances
-from npml_ros.gp.square_root import dot, solve_lower
+from npml_ros.gp.square_root import dot
 from npml_ros.rl.critic import Critic
 from npml_ros.rl.policy import Policy
 from npml_ros.rl.policy_basis import gaussian_scores
@@ -31,13 +31,12 @@ _PRODUCT_REACH = 2.0
 
 
 @compiled
-def _unexplained(k: Array, factor: Array, root: Array, variance: float) -> float:
+def _unexplained(k: Array, triangle: Array, variance: float) -> float:
     """`Posterior.variance` for one input, whose covariances with the basis are `k`."""
-    solve_lower(factor, len(k), k)
-    total = max(variance - dot(k, k), 0.0)
+    explained = 0.0
     for i in range(len(k)):
-        total += dot(k[i:], root[i][i:]) ** 2
-    return total
+        explained += k[i] * dot(k[: i + 1], triangle[i * (i + 1) // 2 :])
+    return max(variance - explained, 0.0)
 
 
 @compiled
@@ -59,14 +58,14 @@ def _explore(
 ) -> None:
     """Choose among the candidates `draws`, about the state and the action that are in `point`."""
     floor, gain, guidance, product, variance = rule[0], rule[1], rule[2], rule[3] > 0, rule[4]
-    scales, basis, alpha, factor, root = gp
+    scales, basis, alpha, triangle = gp
     first, m = len(point) - len(action), len(alpha)
     features, k, deviation = np.empty(len(point)), np.empty(m), floor
     for j in range(len(point)):
         features[j] = point[j] / scales[j]
     if gain > 0:
         covariances(features, basis, m, variance, k)
-        deviation = max(min(math.sqrt(gain * _unexplained(k, factor, root, variance)), 1.0), floor)
+        deviation = max(min(math.sqrt(gain * _unexplained(k, triangle, variance)), 1.0), floor)
     offsets, tried, values = np.empty(draws.shape), np.empty(draws.shape), np.empty(len(draws))
     for i in range(len(draws)):
         for j in range(len(action)):
@@ -137,7 +136,7 @@ class Explorer:
         if critic:
             gp, kernel = critic.posterior, critic.posterior.kernel
             parts = kernel.lengthscales, kernel.features(gp.basis).T.ravel(), gp.alpha[:, 0]
-            self._gp = tuple(np.array(part, order="C") for part in (*parts, gp.factor, gp.root))
+            self._gp = tuple(np.array(part, order="C") for part in (*parts, critic.triangle))
             gain, product = rule.variance_gain / gp.noise**2, rule.product and self._guided
             self._numbers = np.array((rule.floor, gain, rule.guidance, product, kernel.variance))
 

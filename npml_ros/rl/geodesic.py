@@ -10,16 +10,62 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import eigh
-from scipy.spatial import KDTree
 
 from npml_ros.arrays import Array, checked
+from npml_ros.compiled import compiled
 from npml_ros.errors import InputError
 from npml_ros.gp import Kernel
 
 MAX_BUDGET = 5000
-_SOFT_NODES = 8
+_SOFT_NODES, _ROWS_PER_CHUNK = 8, 64
 _APART = 50.0
 """Length scales between parts of the graph that no path joins: their covariance is exactly 0."""
+
+
+@compiled
+def _gaps(nodes: Array, point: Array) -> Array:
+    gaps = np.zeros(len(nodes))
+    for i in range(len(nodes)):
+        for j in range(len(point)):
+            gaps[i] += (nodes[i, j] - point[j]) ** 2
+        gaps[i] = math.sqrt(gaps[i])
+    return gaps
+
+
+@compiled
+def _link(paths: Array, count: int, a: int, b: int, length: float) -> None:
+    """Add an edge. It only helps between a node that it brings nearer to b, and one nearer to a."""
+    beyond, size = np.empty(count, np.int64), 0
+    for j in range(count):
+        if length + paths[b, j] < paths[a, j]:
+            beyond[size] = j
+            size += 1
+    for i in range(count):
+        if paths[a, i] + length < paths[b, i]:
+            for j in beyond[:size]:
+                paths[i, j] = paths[j, i] = min(paths[i, j], paths[a, i] + length + paths[b, j])
+
+
+@compiled
+def _path_lengths(x: Array, nodes: Array, paths: Array, spacing: float, soft: bool) -> Array:
+    lengths = np.zeros((len(x), len(nodes)))
+    for row in range(len(x)):
+        gaps, out, total = _gaps(nodes, x[row]), lengths[row], 0.0
+        nearest = gaps.argmin()
+        least = gaps[nearest]
+        for _ in range(min(_SOFT_NODES, len(nodes)) if soft else 1):
+            node = gaps.argmin()
+            gap, gaps[node] = gaps[node], math.inf
+            # A node that is near in a straight line but far by any path lies behind a wall.
+            beside = paths[nearest, node] <= 2 * (least + gap + spacing)
+            weight = math.exp((least - gap) * (least + gap) / spacing**2)
+            if beside and weight > 0:
+                total += weight
+                for j in range(len(out)):
+                    out[j] += weight * paths[node, j]
+        for j in range(len(out)):
+            out[j] = out[j] / total if soft else out[j] + least
+    return lengths
 
 
 class GeodesicGraph:
@@ -34,7 +80,6 @@ class GeodesicGraph:
 
     Attributes:
         nodes: (m, inputs).
-        paths: (m, m), the lengths of the shortest paths, infinite where there is none.
     """
 
     def __init__(self, spacing: float, *, radius: float = 0.0, budget: int = 1000) -> None:
@@ -45,29 +90,32 @@ class GeodesicGraph:
             )
         self.spacing, self.radius, self.budget = spacing, radius, budget
         self.nodes: Array = np.empty((0, 0))
-        self.paths: Array = np.empty((0, 0))
+        self._paths: Array = np.empty((0, 0))
+
+    @property
+    def paths(self) -> Array:
+        """(m, m), the lengths of the shortest paths, infinite where there is none."""
+        return self._paths[: len(self.nodes), : len(self.nodes)]
 
     def add(self, state: ArrayLike, previous: int | None = None) -> int:
-        """Visit a state (inputs,), coming from the node `previous`. Returns its node. O(m²)."""
+        """Visit a state (inputs,), coming from the node `previous`. Returns its node."""
         point = checked(state, "state", self.nodes.shape[1] or None)
         if previous is not None and not 0 <= previous < len(self.nodes):
             raise InputError(f"previous must be a node that `add` returned, not {previous}.")
         nodes = self.nodes.reshape(-1, len(point))
-        gaps = np.linalg.norm(nodes - point, axis=1)
-        if len(nodes) < self.budget and not (gaps < self.spacing).any():
-            node, near = len(nodes), gaps < self.radius
-            reach = (gaps[near, None] + self.paths[near]).min(axis=0, initial=np.inf)
-            self.nodes, self.paths = np.vstack((nodes, point)), np.pad(self.paths, (0, 1))
-            self.paths[node, :node] = self.paths[:node, node] = reach
-            if near.any():
-                self._shorten(self.paths[node, :, None] + self.paths[node])
-        else:
-            node = int(gaps.argmin())
+        gaps = _gaps(nodes, point)
+        node = int(gaps.argmin()) if len(nodes) else 0
+        if len(nodes) == 0 or (len(nodes) < self.budget and gaps[node] >= self.spacing):
+            node, self.nodes = len(nodes), np.vstack((nodes, point))
+            if node == len(self._paths):
+                room = min(node + 1, self.budget - node)
+                self._paths = np.pad(self._paths, (0, room), constant_values=np.inf)
+            self._paths[node, node] = 0.0
+            for near in np.flatnonzero(gaps < self.radius).tolist():
+                _link(self._paths, node + 1, near, node, gaps[near])
         if previous is not None:
             length = math.dist(self.nodes[previous], self.nodes[node])
-            if length < self.paths[previous, node]:
-                through = self.paths[previous, :, None] + (length + self.paths[node])
-                self._shorten(np.minimum(through, through.T))
+            _link(self._paths, len(self.nodes), previous, node, length)
         return node
 
     def add_path(self, states: ArrayLike) -> None:
@@ -75,9 +123,6 @@ class GeodesicGraph:
         node = None
         for state in checked(states, "states", None, None):
             node = self.add(state, node)
-
-    def _shorten(self, lengths: Array) -> None:
-        np.minimum(self.paths, lengths, out=self.paths)
 
 
 class GeodesicKernel:
@@ -107,7 +152,7 @@ class GeodesicKernel:
             raise InputError("The graph needs a state, and dimensions must be at least 1.")
         self.kernel = Kernel(amplitude, np.full(dimensions + 1, lengthscale))
         self._soft, self._spacing = reach == "soft", graph.spacing
-        self._tree, self._paths = KDTree(graph.nodes), graph.paths.copy()
+        self._nodes, self._paths = graph.nodes.copy(), graph.paths.copy()
         # A part is named by its first node.
         self._parts = np.isfinite(self._paths).argmax(axis=1)
         self._mean_squares = np.zeros(len(self._paths))
@@ -123,27 +168,21 @@ class GeodesicKernel:
 
     def path_lengths(self, x: ArrayLike) -> Array:
         """(n, inputs) -> (n, nodes): the shortest path from each point to each node."""
-        rows = checked(x, "x", None, self._tree.m)
-        count = min(_SOFT_NODES, self._tree.n) if self._soft else 1
-        gaps, nodes = self._tree.query(rows, range(1, count + 1))
-        if not self._soft:
-            return np.asarray(gaps + self._paths[nodes[:, 0]])
-        # Nodes that are near in a straight line but far by any path lie behind a wall.
-        beside = self._paths[nodes[:, :1], nodes] <= 2 * (gaps[:, :1] + gaps) + 2 * self._spacing
-        weights = beside * np.exp((gaps[:, :1] ** 2 - gaps**2) / self._spacing**2)
-        nodes = np.where(weights > 0, nodes, nodes[:, :1])
-        shares = np.maximum(weights / weights.sum(axis=1, keepdims=True), np.finfo(float).tiny)
-        return np.asarray(
-            sum(s[:, None] * self._paths[n] for s, n in zip(shares.T, nodes.T, strict=True))
-        )
+        rows = checked(x, "x", None, self._nodes.shape[1])
+        return _path_lengths(rows, self._nodes, self._paths, float(self._spacing), self._soft)
 
     def embed(self, x: ArrayLike) -> Array:
         """e: (n, inputs) -> (n, dimensions + 1). The last coordinate tells the parts apart."""
-        lengths = self.path_lengths(x)
-        joined = np.isfinite(lengths)
-        coordinates = np.where(joined, self._mean_squares - lengths**2, 0.0) @ self._axes / 2
-        apart = _APART * self.kernel.lengthscales[0] * joined.argmax(axis=1)
-        return np.column_stack((coordinates, apart))
+        rows = checked(x, "x", None, self._nodes.shape[1])
+        places = np.empty((len(rows), self.kernel.inputs))
+        for start in range(0, len(rows), _ROWS_PER_CHUNK):
+            chunk = slice(start, start + _ROWS_PER_CHUNK)
+            lengths = self.path_lengths(rows[chunk])
+            joined = np.isfinite(lengths)
+            squares = np.where(joined, self._mean_squares - lengths**2, 0.0)
+            places[chunk, :-1] = squares @ self._axes / 2
+            places[chunk, -1] = _APART * self.kernel.lengthscales[0] * joined.argmax(axis=1)
+        return places
 
     def __call__(self, x: ArrayLike, z: ArrayLike) -> Array:
         """The covariance matrix: (n, inputs) and (m, inputs) -> (n, m)."""

@@ -16,6 +16,7 @@ from npml_ros.arrays import Array, checked
 from npml_ros.compiled import compiled
 from npml_ros.errors import InputError
 from npml_ros.gp.square_root import dot, solve_lower
+from npml_ros.rl.geodesic import GeodesicKernel
 from npml_ros.rl.sparsification import ALD, Laplacian
 
 MAX_BUDGET = 5000
@@ -94,7 +95,13 @@ class KernelLSTD:
             )
         self.kernel, self.discount, self.rule = kernel, discount, sparsification or ALD()
         self.budget, self.ridge, self.exact = budget, ridge, exact
+        # A geodesic embedding costs far more than its kernel, so each state is embedded once.
+        self._embed: Callable[[Array], Array] = np.asarray
+        self._between: Callable[[Array, Array], Array] = kernel
+        if isinstance(kernel, GeodesicKernel):
+            self._embed, self._between = kernel.embed, kernel.kernel
         self.dictionary: Array = np.empty((0, 0))
+        self._points = self.dictionary
         self.weights: Array = np.empty(0)
         self._variance = math.nan
         # Of the dictionary, over the variance: its Gram matrix, and that one's Cholesky factor.
@@ -107,8 +114,9 @@ class KernelLSTD:
     def value(self, states: ArrayLike) -> Array:
         """(n, inputs) -> (n,)."""
         rows = checked(states, "states", None, self.dictionary.shape[1] or None)
-        known = len(self.weights)
-        return self.kernel(rows, self.dictionary) @ self.weights if known else np.zeros(len(rows))
+        if len(self.weights) == 0:
+            return np.zeros(len(rows))
+        return self._between(self._embed(rows), self._points) @ self.weights
 
     def fit(
         self,
@@ -125,18 +133,19 @@ class KernelLSTD:
             terminated: (n,), true where nothing follows the next state.
             dictionary: (m, inputs), to use instead of choosing.
         """
-        table = self._table(states, rewards, next_states, terminated)
-        starts = self._parts(table)[0]
+        starts = checked(states, "states", None, None)
+        table = self._table(starts, rewards, next_states, terminated)
         self._begin(starts[:1])
         if dictionary is None:
-            self._choose(table)
+            self._choose(starts, table)
         else:
             given = checked(dictionary, "dictionary", None, starts.shape[1])
             if not 0 < len(given) <= self.budget:
                 raise InputError(f"The dictionary must hold 1 to {self.budget} states, the budget.")
-            for state in given:
-                self._admit(state, *self._whitened(state))
-        u, v, rewards = self._features(table, self.dictionary)
+            for state, point in zip(given, self._embed(given), strict=True):
+                k = self._between(point[None], self._points)[0]
+                self._admit(state, point, *self._whitened(k))
+        u, v, rewards = self._features(table)
         self._matrix, self._right = u.T @ v + self.ridge * np.eye(u.shape[1]), u.T @ rewards
         self._inverse = np.asarray(np.linalg.inv(self._matrix))
         self.weights = np.asarray(np.linalg.solve(self._matrix, self._right))
@@ -154,60 +163,60 @@ class KernelLSTD:
         onwards = 0.0 if terminated else self.discount
         if inputs is None:
             self._begin(state[None])
-        u, following = self.kernel(np.array((state, next_state)), self.dictionary)
+        points = self._embed(np.array((state, next_state)))
+        u, following = self._between(points, self._points)
         system = self._matrix, self._inverse, self._right, self.weights
         _absorb(*system, u, u - onwards * following, reward)
         if len(u) == self.budget:
             self._seen.clear()
             return
-        row = np.concatenate((state, next_state, (reward, onwards)))[None]
+        row = np.concatenate((*points, (reward, onwards)))[None]
         self._seen = self._seen if self.exact else []
         self._seen.append(row)
-        similarities, whitened = self._whitened(state, u)
+        similarities, whitened = self._whitened(u)
         if self._merits(similarities[None], np.array([1 - whitened @ whitened]))[0] > 0:
             self._seen = [np.vstack(self._seen)]
-            self._admit(state, similarities, whitened)
-            self._border(*self._features(self._seen[0], self.dictionary))
+            self._admit(state, points[0], similarities, whitened)
+            self._border(*self._features(self._seen[0]))
 
-    def _table(
-        self, states: ArrayLike, rewards: ArrayLike, ends: ArrayLike, over: ArrayLike
-    ) -> Array:
-        starts = checked(states, "states", None, None)
+    def _table(self, starts: Array, rewards: ArrayLike, ends: ArrayLike, over: ArrayLike) -> Array:
         n, inputs = starts.shape
         if starts.size == 0:
             raise InputError("states is empty.")
         over = checked(np.full(n, over) if np.ndim(over) == 0 else over, "terminated", n)
         ends, rewards = checked(ends, "next_states", n, inputs), checked(rewards, "rewards", n)
-        return np.column_stack((starts, ends, rewards, self.discount * (over == 0)))
+        discounts = self.discount * (over == 0)
+        return np.column_stack((self._embed(starts), self._embed(ends), rewards, discounts))
 
     @staticmethod
     def _parts(table: Array) -> list[Array]:
-        """The states, the next states, the rewards and the discounts, which are 0 at an end."""
+        """The embedded states and next states, the rewards, and the discounts: 0 at an end."""
         return np.split(table, (table.shape[1] // 2 - 1, -2, -1), axis=1)
 
-    def _features(self, table: Array, points: Array) -> tuple[Array, Array, Array]:
+    def _features(self, table: Array) -> tuple[Array, Array, Array]:
         """u, v and r of each transition."""
         starts, ends, rewards, discounts = self._parts(table)
-        u = self.kernel(starts, points)
-        return u, u - discounts * self.kernel(ends, points), rewards[:, 0]
+        u = self._between(starts, self._points)
+        return u, u - discounts * self._between(ends, self._points), rewards[:, 0]
 
     def _begin(self, first: Array) -> None:
         self._variance = float(self.kernel(first, first)[0, 0])
         self.dictionary, self.weights = first[:0].copy(), np.empty(0)
+        self._points = self._embed(first)[:0]
 
-    def _whitened(self, state: Array, k: Array | None = None) -> tuple[Array, Array]:
-        """The state's similarities to the dictionary, and L⁻¹ times them."""
-        k = self.kernel(state[None], self.dictionary)[0] if k is None else k
+    def _whitened(self, k: Array) -> tuple[Array, Array]:
+        """From k(s): the state's similarities to the dictionary, and L⁻¹ times them."""
         whitened = k / self._variance
         solve_lower(self._factor, len(whitened), whitened)
         return k / self._variance, whitened
 
-    def _admit(self, state: Array, similarities: Array, whitened: Array) -> None:
+    def _admit(self, state: Array, point: Array, similarities: Array, whitened: Array) -> None:
         m = len(self.dictionary)
         self._gram[m, :m], self._gram[:m, m], self._gram[m, m] = similarities, similarities, 1.0
         self._factor[m, :m] = whitened
         self._factor[m, m] = math.sqrt(max(1 - float(whitened @ whitened), 1e-10))
         self.dictionary = np.vstack((self.dictionary, state))
+        self._points = np.vstack((self._points, point))
 
     def _merits(self, similarities: Array, novelties: Array) -> Array:
         """(n,): above 0 for the candidates that the rule admits, and highest for the best."""
@@ -225,22 +234,22 @@ class KernelLSTD:
             merits[spaced] = (scores - rule.threshold) * novelties[spaced]
         return merits
 
-    def _choose(self, table: Array) -> None:
+    def _choose(self, states: Array, table: Array) -> None:
         starts, ends, rewards, discounts = self._parts(table)
         similarities, whitened = np.empty((2, self.budget, len(starts)))
         novelties = np.ones(len(starts))
         for m in range(self.budget):
             needs_values = isinstance(self.rule, Laplacian) and novelties.max() <= self.rule.start
             if needs_values and m >= _GROWTH * len(self.weights):
-                onwards, u = discounts * self.kernel(ends, self.dictionary), similarities[:m].T
+                onwards, u = discounts * self._between(ends, self._points), similarities[:m].T
                 self.weights = fixed_point(
                     self._variance * u, onwards, rewards[:, 0], self.ridge * np.eye(m)
                 )
             merits = self._merits(similarities[:m].T, novelties)
             if merits[best := int(merits.argmax())] <= 0:
                 return
-            self._admit(starts[best], similarities[:m, best], whitened[:m, best])
-            similarities[m] = self.kernel(starts[best, None], starts)[0] / self._variance
+            self._admit(states[best], starts[best], similarities[:m, best], whitened[:m, best])
+            similarities[m] = self._between(starts[best, None], starts)[0] / self._variance
             whitened[m] = (similarities[m] - whitened[:m, best] @ whitened[:m]) / self._factor[m, m]
             novelties -= whitened[m] ** 2
 

@@ -1,13 +1,15 @@
 """Rules that decide which states join a kernel method's dictionary.
 
-Distances are the kernel's own, d² = 2 - 2 k(s, z) / k(s, s), so any kernel serves.
+Distances are the kernel's own, d² = -2 log(k(s, z) / k(s, s)), so any kernel serves.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from npml_ros.arrays import Array, Mask
+from npml_ros.arrays import Array
+from npml_ros.compiled import compiled
 from npml_ros.errors import InputError
 
 GRAPHS = ("knn", "sphere")
@@ -28,30 +30,48 @@ class ALD:
             raise InputError(f"threshold must be from 1e-9 to below 1, but is {self.threshold}.")
 
 
-def distances(similarities: Array) -> Array:
-    """From a kernel's values over its variance: the distances at which a Gaussian has them."""
-    return np.sqrt(-2 * np.log(similarities.clip(1e-300, 1.0)))
+@compiled
+def _distance(similarity: float) -> float:
+    """At which a Gaussian kernel has this share of its variance."""
+    return math.sqrt(-2 * math.log(min(max(similarity, 1e-300), 1.0)))
 
 
-def links(to_points: Array, among_points: Array, graph: str, neighbours: int) -> Mask:
-    """W, (n, m): the points that each of n candidates would be linked to, if it joined them.
+@compiled
+def _radii(similarities: Array, k: int) -> Array:
+    """The distance from each row's state to the k-th nearest point, or else to the farthest."""
+    radii, nearest = np.empty(len(similarities)), np.empty(min(k, similarities.shape[1]))
+    for row in range(len(radii)):
+        for i in range(len(nearest)):
+            nearest[i] = -math.inf
+        for similarity in similarities[row]:
+            if similarity > nearest[-1]:
+                for i in range(len(nearest)):
+                    if similarity > nearest[i]:
+                        nearest[i], similarity = similarity, nearest[i]
+        radii[row] = _distance(nearest[-1])
+    return radii
 
-    With r the distance to a point's k-th neighbour, "knn" links a pair within either's r, and
-    "sphere", the extended sphere-of-influence graph, a pair within the sum of both.
 
-    Args:
-        to_points: (n, m) distances.
-        among_points: (m, m) distances.
+@compiled
+def roughness(
+    to_points: Array, among_points: Array, values: Array, own: Array, k: int, sphere: bool
+) -> Array:
+    """μ_i = Σ_j W_ij (f_i - f_j)² of each candidate i, if it joined the points j.
+
+    With r the distance to a point's k-th neighbour, W links a pair within either's r or, in the
+    extended `sphere`-of-influence graph, within the sum of both. The arguments are `scores`'.
     """
-    last = len(among_points) - 1
-    own = np.partition(to_points, k := min(neighbours - 1, last), axis=1)[:, k, None]
-    theirs = np.partition(among_points, k := min(neighbours, last), axis=1)[:, k]
-    return np.asarray(to_points <= (np.maximum(own, theirs) if graph == "knn" else own + theirs))
-
-
-def roughness(weights: Mask, values: Array, others: Array) -> Array:
-    """μ_i = Σ_j W_ij (f_i - f_j)². Over a whole graph they sum to 2 f'Lf."""
-    return np.asarray((weights * (values[:, None] - others) ** 2).sum(axis=1))
+    ours, theirs = _radii(to_points, k), _radii(among_points, k + 1)
+    totals, widest = np.zeros(len(ours)), theirs.max()
+    for i in range(len(ours)):
+        # Most pairs are too far apart to need a logarithm.
+        farthest = ours[i] + widest if sphere else max(ours[i], widest)
+        least = 0.99 * math.exp(-0.5 * farthest**2) - 1e-300
+        for j in range(len(theirs)):
+            if to_points[i, j] >= least:
+                reach = ours[i] + theirs[j] if sphere else max(ours[i], theirs[j])
+                totals[i] += (_distance(to_points[i, j]) <= reach) * (values[i] - own[j]) ** 2
+    return totals
 
 
 @dataclass(frozen=True)
@@ -91,5 +111,6 @@ class Laplacian:
             values: (n,), at the candidates.
             own: (m,), at the dictionary.
         """
-        weights = links(distances(to_points), distances(among_points), self.graph, self.neighbours)
-        return roughness(weights, values, own) / max(float(own.var()), np.finfo(float).tiny)
+        rule = self.neighbours, self.graph == "sphere"
+        totals = roughness(to_points, np.ascontiguousarray(among_points), values, own, *rule)
+        return totals / max(float(own.var()), np.finfo(float).tiny)

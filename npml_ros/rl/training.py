@@ -17,7 +17,7 @@ LONGEST_EPISODE = 1000
 FIRST_TEST_SEED = 1_000_000
 
 
-def make_environment(name: str, **arguments: Any) -> Any:
+def make_environment(name: str, /, **arguments: Any) -> Any:
     """`gymnasium.make`, with clear errors. Importing `npml_ros.sim.envs` registers ours."""
     gymnasium = require("gymnasium")
     try:

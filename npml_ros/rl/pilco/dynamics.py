@@ -1,7 +1,6 @@
 """GP posteriors in the fixed shapes that moment matching takes."""
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from npml_ros.gp import Posterior
 from npml_ros.rl.pilco.forms import Dynamics
@@ -17,11 +16,7 @@ def pack(posteriors: list[Posterior], size: int) -> Dynamics:
         count, prior = len(posterior.basis), posterior.kernel.variance
         points[output, :count] = posterior.basis - origin
         weights[output, :count] = prior * posterior.alpha[:, 0]
-        whitening = prior * solve_triangular(posterior.factor, np.eye(count), lower=True)
-        explained[output, :count, :count] = whitening.T @ whitening
-        if posterior.root is not None:
-            doubt = posterior.root @ whitening
-            explained[output, :count, :count] -= doubt.T @ doubt
+        explained[output, :count, :count] = prior**2 * posterior.explained()
     precisions = np.array([posterior.kernel.lengthscales**-2.0 for posterior in posteriors])
     a, b = np.triu_indices(outputs)
     joint = precisions[a] + precisions[b]

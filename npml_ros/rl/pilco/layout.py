@@ -118,7 +118,7 @@ class Layout:
         inputs, changes = [], []
         for episode in episodes:
             states = self.states(episode.observations)
-            taken = (episode.actions - actions.middle) / np.maximum(actions.radius, 1e-300)
+            taken = actions.normalised(episode.actions)
             moves = self.difference(states[1:], states[:-1])
             features = self.features(episode.observations)
             inside = (episode.observations > box.low) & (episode.observations < box.high)
