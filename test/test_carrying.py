@@ -29,7 +29,8 @@ TILT = Rotation.from_rotvec([0.7, -1.1, 0.4]).as_matrix()
 
 class Crane:
     def __init__(self, policy=DAMPING_POLICY, swing=0.0, rest=3.2, **settings):
-        self.runner = PolicyRunner(ArmSettings(joints=JOINTS, tool_speed=0.4, **settings), policy)
+        settings = {"tool_speed": 0.4, "max_joint_speed": (1.0,)} | settings
+        self.runner = PolicyRunner(ArmSettings(joints=JOINTS, **settings), policy)
         self.runner.watch.model = toy_model()
         self.now, self.hand, self.rng = 1.0, np.ones(3), np.random.default_rng(0)
         self.load = HangingLoad(self.hand @ TILT, 0.2, 0.02)
@@ -135,6 +136,7 @@ def test_a_new_goal_takes_over_with_no_jump():
         ({"policy": None}, (0.1, 0, 0), "no policy yet"),
         ({"rest": 1.0}, (0.1, 0, 0), "must first rest"),
         ({}, (np.nan, 0, 0), "not finite"),
+        ({"max_joint_speed": (0.1,)}, (0.1, 0, 0), "z needs a max_joint_speed of 0.36"),
         ({}, (300, 0, 0), "over 0.9 m from the load"),
         ({"workspace_min": (0.96,) * 3, "workspace_max": (1.04,) * 3}, (0.05, 0, 0), "workspace"),
     ],

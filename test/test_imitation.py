@@ -68,6 +68,7 @@ def test_what_cannot_be_carried_is_refused_with_its_reason():
     assert "in common" in refusal(
         Pair().draw(SARCOS, 0.3 * trefoil(LAP)).draw(WAM, 0.3 * eight(LAP))
     )
+    assert "began to listen" in refusal(Pair().draw(SARCOS, 0.3 * trefoil(LAP)))
     assert "still moving" in refusal(Pair().with_knot().draw(SARCOS, 0.3 * eight(LAP), rests=False))
     flat = Pair().draw(SARCOS, 0.3 * eight(LAP)).draw(WAM, 0.3 * eight(LAP))
     assert "leaves the space" in refusal(flat.draw(SARCOS, 0.2 * trefoil(LAP)))

@@ -40,6 +40,8 @@ def test_the_error_allows_for_latency_and_ignores_outliers():
         view.on_tool(now, now, "camera", velocity * (now - 0.03) + miss + 0.05 * (k % 10 == 0))
     np.testing.assert_allclose(view.error(now), miss, atol=1e-9)
     assert view.error(now + 2) is None
+    view.wanted = list(view.wanted)[::-5][::-1]
+    assert view.error(now) is None
 
 
 def test_a_path_is_drawn_only_once_the_tracker_is_on_it():

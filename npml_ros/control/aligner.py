@@ -93,6 +93,9 @@ class Aligner:
         if shown.problem or not shown.done:
             raise RefusedError(f"the source's latest motion {shown.problem or 'is not known'}")
         self._compare_gestures(source, model)
+        if self.imitation is None and (self.gestures.problem or not self.gestures.done):
+            flaw = self.gestures.problem or "was before the aligner began to listen"
+            raise RefusedError(f"this arm's latest motion {flaw}: draw the shared shape again")
         if self.imitation is None:
             raise RefusedError(
                 "the arms have not drawn a shape in common. Have each draw the same one, with a "
@@ -110,6 +113,7 @@ class Aligner:
             values["helped_mm"] = f"{1e3 * trial.helped:.3g}"
         return values | {
             "shared_shape": str(self.imitation is not None),
+            "own_motions": str(self.gestures.count),
             "source_motions": str(shown.count),
             "source_moving": str(shown.moving),
         }

@@ -20,6 +20,8 @@ from npml_ros.rl import Episode, Policy
 RATE = 100.0
 """Calls of `PolicyRunner.step` a second."""
 _LONGEST_STALL, _TRACKER_SILENCE, _OLD_NEWS_SECONDS = 0.25, 1.0, 0.3
+_MOST_OVERSPEED = 1.5
+"""Of a joint's limit. The hand is seldom at top speed for long, so it can make up a little."""
 _NARROWINGS = np.array([1.0, 0.7, 0.5, 0.3])
 _AT_REST_SECONDS, _FARTHEST_BEHIND = 0.3, 0.08
 
@@ -190,8 +192,20 @@ class PolicyRunner:
             except RefusedError as refusal:
                 problem = f"the hand needs {room:g} m of room about its way, but {refusal}"
             else:
+                self._check_speed(model.jacobian(q)[:3], carriage.axes[0])
                 return carriage, string
         raise RefusedError(problem)
+
+    def _check_speed(self, jacobian: Array, along: Array) -> None:
+        needed = self._top_speed * np.abs(np.linalg.pinv(jacobian) @ along)
+        demand = needed / self.settings.per_joint(self.settings.max_joint_speed)
+        if demand.max() > _MOST_OVERSPEED:
+            joint = int(demand.argmax())
+            raise RefusedError(
+                f"to move the hand at {self._top_speed:g} m/s here, {self.settings.joints[joint]} "
+                f"needs a max_joint_speed of {needed[joint]:.2g}. Raise that, or practise afresh "
+                "with a lower tool_speed"
+            )
 
     def _job_for(self, now: float, goal: ToolPath, practise: bool) -> Job:
         if practise:

@@ -48,6 +48,7 @@ class AlignerNode(NpmlNode):
         messages.subscribe_to_model(self._inbox, settings, aligner.on_model)
         self.create_service(Trigger, "imitate", self._on_imitate)
         self.create_timer(PERIOD, self.update)
+        self.get_logger().info("Ready, and listening to this arm's motions.")
 
     def update(self) -> None:
         """Learn the source, try it, and say what came of that."""

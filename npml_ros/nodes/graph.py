@@ -25,6 +25,7 @@ _DEMO_PATIENCE = {
     "max_following_error": 0.5,
 }
 """A simulator on a busy laptop stalls in a way that no driver does, and harms nobody."""
+_QUIET = ["--log-level", "warn"]
 _DESCRIPTION = "robot_description"
 _OWN_TF = {"/tf": "tf", "/tf_static": "tf_static"}
 """A simulated `base` must not take the place of a real robot's."""
@@ -57,7 +58,7 @@ class Graph:
     def arguments(self, node: NodeSpec) -> list[str]:
         """What follows the node's executable on its command line."""
         words = _ros_arguments(self.namespace, self.remappings, node.parameters)
-        return words + ["--log-level", "warn"] * (node.name in self.quiet)
+        return words + _QUIET * (node.name in self.quiet)
 
 
 def _yaml(value: Any) -> str:
@@ -89,7 +90,7 @@ def _rviz(
     description = {"robot_description": resolved(description_topic or _DESCRIPTION, namespace)}
     clock = {"use_sim_time": config.use_sim_time}
     view = ["-d", str(file), "-f", view_frame(namespace)]
-    return [program, *view, *_ros_arguments(namespace, remappings | description, clock)]
+    return [program, *view, *_ros_arguments(namespace, remappings | description, clock), *_QUIET]
 
 
 def _arm_nodes(config: Config, **viewing: object) -> list[NodeSpec]:

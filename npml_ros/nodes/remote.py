@@ -17,6 +17,10 @@ from npml_ros.reports.console import LiveLine
 
 UNCONFIRMED = "The tracker did not confirm the stop. If the arm moves, use the emergency stop."
 _COMPILING_SECONDS, _PLANNING_SECONDS, _SILENT_SECONDS = 300.0, 120.0, 10.0
+_NO_LEARNER = (
+    "Waiting for the learner. Its first start compiles for a minute. After `npml run --side arm`, "
+    "it must be started with --side learning."
+)
 _NO_WORD = "no word from the tracker: if the arm moves, use the emergency stop"
 _ASK_AGAIN_SECONDS, _AFTERMATH_SECONDS = 0.25, 0.4
 _MOVING = ("exploring", "tracking")
@@ -89,7 +93,7 @@ class Remote:
             raise NpmlError("The tracker reports nothing. With use_sim_time, is /clock running?")
         node.wait(lambda: self.state != "starting", ANSWER_SECONDS)
         if "the learner" in self.values.get("reason", "") and self.state == "starting":
-            print("Waiting for the learner. Its first start compiles for a minute.", flush=True)
+            print(_NO_LEARNER, flush=True)
             node.wait(lambda: self.state != "starting" or not self._present(), _COMPILING_SECONDS)
         if self.state == "starting":
             raise RefusedError(f"The arm is not ready: {self.values.get('reason')}.")

@@ -14,6 +14,7 @@ from npml_ros.kinematics.model import ArmModel
 TRAIL_POINTS = 150
 MOST_PATH_POINTS = 2000
 _ERROR_SECONDS, _BREAK_SECONDS = 1.0, 0.5
+_LONGEST_CHORD = 0.06
 _ON_PATH = 0.01
 
 
@@ -94,6 +95,8 @@ class Scene:
         measured, wanted = np.array(self.measured), np.array(self.wanted)
         times = measured[:, 0] - (self.model.latency if self.model else 0.0)
         recent = (times > max(now - _ERROR_SECONDS, wanted[0, 0])) & (times < wanted[-1, 0])
+        # The chord across a longer gap in the reference would pass for an error.
+        recent &= np.diff(wanted[:, 0])[np.searchsorted(wanted[1:-1, 0], times)] < _LONGEST_CHORD
         if not recent.any():
             return None
         at = [np.interp(times[recent], wanted[:, 0], column) for column in wanted.T[1:]]
