@@ -15,7 +15,7 @@ from common import print_table
 
 from npml_ros import ArmModel
 from npml_ros.collision import SelfCollision
-from npml_ros.collision.bullet import load, pybullet
+from npml_ros.collision.bullet import pybullet, quietly
 from npml_ros.kinematics.energies import ENERGIES
 from npml_ros.kinematics.path_solving import solve_path
 from npml_ros.kinematics.urdf import Urdf
@@ -113,17 +113,22 @@ def collision(job, folder):
     wam = load_robot("wam")
     urdf, q = Urdf.read(wam.file), wam.start + 0.5 * np.pad(job.path, ((0, 0), (0, 1)))
     check, client = SelfCollision(urdf, wam.names), pybullet.connect(pybullet.DIRECT)
-    body = load(client, wam.file.read_text())
+    with quietly():
+        flags = pybullet.URDF_USE_SELF_COLLISION
+        body = pybullet.loadURDF(
+            str(wam.file), useFixedBase=True, flags=flags, physicsClientId=client
+        )
     assert check(q) is None
 
     def peer():
         for row in q[:, :, None].tolist():
             pybullet.resetJointStatesMultiDof(body, range(7), row, physicsClientId=client)
-            pybullet.getClosestPoints(body, body, 0.01, physicsClientId=client)
+            pybullet.performCollisionDetection(physicsClientId=client)
+            pybullet.getContactPoints(physicsClientId=client)
 
     yield "SelfCollision: build", partial(SelfCollision, urdf, wam.names)
     yield "SelfCollision: check", partial(check, q)
-    yield "  PyBullet, pose by pose", peer
+    yield "  PyBullet's contacts", peer
 
 
 if __name__ == "__main__":

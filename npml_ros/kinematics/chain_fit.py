@@ -179,12 +179,13 @@ class ChainProblem:
 
     def products(self, columns: Array) -> Array:
         """C' Σ⁻¹ C for (n, outputs, k) columns, Σ being the noise plus any GP."""
-        weighted = columns * self.weights[:, None, None]
-        flat = weighted.reshape(-1, columns.shape[2])
+        weights, width = self.weights[:, None, None], columns.shape[2]
         if self.absorber is None or self.frames is None:
+            flat = (columns * weights).reshape(-1, width)
             return flat.T @ flat
-        local = in_frames(self.frames, weighted).reshape(len(columns), -1)
-        absorbed = (self.absorber @ local).reshape(-1, columns.shape[2])
+        # Turning the rows changes none of their products.
+        flat = in_frames(self.frames * weights, columns).reshape(-1, width)
+        absorbed = (self.absorber @ flat.reshape(len(columns), -1)).reshape(-1, width)
         return np.asarray(flat.T @ flat - absorbed.T @ absorbed)
 
     def prior_offset(self, chain: Chain, latency: float) -> Array:
