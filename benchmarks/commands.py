@@ -8,16 +8,15 @@ import subprocess
 import sys
 import tempfile
 import time
-from functools import partial
+from pathlib import Path
 
-import numpy as np
-from common import microseconds, print_table
+from common import print_table
 
-from npml_ros import ArmModel
 from npml_ros.sim.lockstep import Lockstep
 from npml_ros.sim.scenario import Scenario
 
 NPML = [sys.executable, "-m", "npml_ros.cli"]
+WAM_URDF = Path(__file__).resolve().parent.parent / "urdf/wam.urdf"
 
 
 def seconds(*arguments, until=None):
@@ -72,11 +71,10 @@ def time_the_offline_commands():
                 seconds("fit", data, "--out", model),
                 seconds("predict", model, data, "--out", path),
                 seconds("solve", model, path, "--out", f"{out}/joints.csv"),
+                seconds("export-urdf", model, str(WAM_URDF), "--out", f"{out}/arm.urdf"),
             ]
-            loaded, q = ArmModel.load(model), np.loadtxt(data, delimiter=",", skiprows=1)[:, 1:8]
-            times.append(1e-6 * microseconds(partial(loaded.predict, q), repeats=3))
-        rows.append((len(q), *times))
-    header = "Rows", "npml fit", "npml predict", "npml solve", "ArmModel.predict"
+            rows.append((len(Path(data).read_text().splitlines()) - 1, *times))
+    header = "Rows", "npml fit", "npml predict", "npml solve", "npml export-urdf"
     print_table("Seconds", header, rows)
 
 
