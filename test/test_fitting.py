@@ -264,3 +264,14 @@ def test_poses_visited_again_neither_count_twice_nor_vouch_for_themselves():
     assert (folds == folds[visits]).all() and np.bincount(folds).min() >= 8
     with pytest.raises(FitError, match="20 rows repeat only 5 poses"):
         ArmModel.fit(q[visits < 5], arm.position(q[visits < 5]))
+
+
+def test_a_quick_motion_at_a_cameras_rate_is_a_stream_and_separate_poses_never_are():
+    rng, times = np.random.default_rng(0), np.arange(300) / 12.5
+    arm = random_arm(rng, 3, half_range=0.2)
+    q, seen = (arm.sweep(np.random.default_rng(1), 4 * (times - lag)) for lag in (0, 0.08))
+    x = arm.position(seen) + rng.normal(0, 1e-4, (300, 3))
+    assert not Measurements(q, x).streaming
+    assert ArmModel.fit(q, x, times=times).latency == pytest.approx(0.08, abs=0.002)
+    shuffled = rng.permutation(300)
+    assert not Measurements(q[shuffled], x[shuffled], times=times).streaming

@@ -16,7 +16,8 @@ from npml_ros.kinematics.samples import STILL_BELOW, Samples
 MAX_JOINTS, MAX_ROWS = 24, 10_000_000
 _ROW_SECONDS = 0.01
 """Stands in for the clock of a continuous recording that has none."""
-_SLOWEST_STREAM = 0.5
+_SLOWEST_STREAM, _SLOW_SENSOR = 0.5, 0.21
+"""s between rows: the most with small steps of the joints, and with large ones."""
 _LONGEST_LATENCY, _LATENCY_STEP = 1.0, 0.005
 _STRETCHES = 20
 _POSES_PER_JOINT = 100
@@ -33,6 +34,17 @@ def _is_smooth(q: Array) -> bool:
     steps = np.linalg.norm(np.diff(q, axis=0), axis=1)
     small = steps < 0.3 * np.linalg.norm(q.std(axis=0))
     return len(q) >= 100 and bool(steps[small].sum() > 0.9 * steps.sum())
+
+
+def _keeps_going(q: Array, clock: Array | None) -> bool:
+    """Whether each step is much like the last, as in a slow sensor's record of a quick motion.
+
+    Times alone would not tell, since lists of separate poses are often given made-up ones.
+    """
+    if clock is None or len(q) < 50 or np.median(np.diff(clock)) > _SLOW_SENSOR:
+        return False
+    steps, changes = (np.linalg.norm(np.diff(q, n, axis=0), axis=1).sum() for n in (1, 2))
+    return bool(changes < 0.8 * steps)
 
 
 def _rising(times: Array) -> Array | None:
@@ -98,8 +110,9 @@ class Measurements:
         stamps = None if times is None else checked(times, "times", rows, finite=False)
         if joint_times is None:
             self.faults[~read] = Fault.NO_JOINTS
-            self.streaming = _is_smooth(np.unwrap(self.q, axis=0))
-            clock = _rising(stamps) if self.streaming and stamps is not None else None
+            track, clock = np.unwrap(self.q, axis=0), None if stamps is None else _rising(stamps)
+            self.streaming = _is_smooth(track) or _keeps_going(track, clock)
+            clock = clock if self.streaming else None
             self.has_clock = clock is not None
             self.times: Array = (
                 _ROW_SECONDS * np.arange(rows, dtype=np.float64) if clock is None else clock
