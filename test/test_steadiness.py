@@ -131,12 +131,13 @@ def test_with_no_sensor_a_slow_learner_is_waited_for():
         rig.enabled()
 
 
-@pytest.mark.parametrize(("pause", "blamed"), [(0.2, False), (0.333, True), (0.6, False)])
-def test_a_fault_says_how_long_the_joint_states_paused(pause, blamed):
+@pytest.mark.parametrize("switch", ["joints_on", "tool_on"])
+@pytest.mark.parametrize(("pause", "blamed"), [(0.28, False), (0.333, True), (0.6, False)])
+def test_a_fault_says_how_long_an_input_paused(switch, pause, blamed):
     rig = Rig().enabled()
-    rig.joints_on = False
+    setattr(rig, switch, False)
     rig.run(pause)
-    rig.joints_on = True
+    setattr(rig, switch, True)
     rig.run(0.2)
     reason = rig.tracker.reason
     assert rig.tracker.state is State.FAULT and reason.count("resumed") == 1

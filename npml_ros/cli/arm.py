@@ -1,6 +1,5 @@
 """The commands for a real arm."""
 
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from npml_ros.errors import InputError, RefusedError
-from npml_ros.nodes.names import DEFAULT_NAMESPACE, Side, absolute_namespace
+from npml_ros.nodes.names import DEFAULT_NAMESPACE, Side, absolute_namespace, enable_command
 
 if TYPE_CHECKING:
     from npml_ros.control.paths import ToolPath
@@ -120,8 +119,10 @@ def run(
 
     arm = read_config(config, namespace)
     supervisor.require_ros()
-    option = "" if arm.namespace == DEFAULT_NAMESPACE else f" --namespace {arm.namespace}"
-    print(f"Nothing moves until you run `npml enable{option}` in another terminal.", flush=True)
+    print(
+        f"Nothing moves until you run {enable_command(arm.namespace)} in another terminal.",
+        flush=True,
+    )
     if side is Side.ARM:
         print("On the other machine, run this with --side learning.", flush=True)
     elif not arm.settings.model_file:
@@ -264,15 +265,9 @@ def udp(
 ) -> None:
     """Start a driver without Fast DDS's shared memory, so that other programs cannot pause it."""
     _require_ros()
-    import rclpy
+    from npml_ros.nodes.console import become
 
-    from npml_ros.nodes.transport import udp_only
-
-    with udp_only(rclpy.get_rmw_implementation_identifier()):
-        try:
-            os.execvp(command[0], command)  # the profile's file stays, for programs that it starts
-        except (OSError, ValueError) as error:
-            raise InputError(f"Cannot run {command[0]!r}: {error.args[-1]}.") from None
+    become(command)
 
 
 def _refuse_options(only_for: str, **options: object) -> None:

@@ -68,8 +68,6 @@ class Tracker:
         fresh = self.watchdog.on_joints(now, stamp, names, positions)
         if fresh and self._enabled:
             self.lags.observe(self.watchdog.joints.stamp, self.watchdog.joints.q)
-        elif fresh and self.state is State.FAULT:
-            self.reason = self.watchdog.with_resumption(self.reason)
         return fresh
 
     def on_model(self, model: ArmModel) -> None:
@@ -119,6 +117,7 @@ class Tracker:
         """Brake, and stay stopped until enabled again."""
         if self._enabled:
             self._enabled = False
+            self.watchdog.forget_pauses()
             self._switch(State.FAULT, None, reason)
 
     def hold(self, reason: str = "") -> None:
@@ -299,7 +298,9 @@ class Tracker:
         self._looked, lookout, activity = now, self.lookout, self.activity
         lookout.look(now, self.model)
         if not self._enabled:
-            if self.state is not State.FAULT:
+            if self.state is State.FAULT:
+                self.reason = self.watchdog.with_resumption(self.reason)
+            else:
                 self.reason = self._input_problem(now)
                 self.state = State.STARTING if self.reason else State.DISABLED
             return

@@ -18,11 +18,11 @@ _FROZEN_TRAVEL = 0.004
 _STUCK_TRAVEL, _STUCK_SECONDS = 0.02, 0.6
 _STIRRED = 1e-3
 _RIVALRY_SECONDS = 1.0
-STALE, _RESUMED = "stale joint states", ". They resumed"
+_STALE, _LOST, _RESUMED = "stale joint states", "the marker is lost", ". Messages resumed"
 _SHARED_MEMORY_PAUSE = 0.325
 _SHARED_MEMORY_HINT = (
-    ". Fast DDS pauses a driver for that long when another ROS program starts: put `npml udp` "
-    "before the command that starts the driver"
+    ". Fast DDS pauses a publisher for that long when another ROS program starts: put `npml udp` "
+    "before the commands that start the driver and the sensor"
 )
 _OVERSHOOT = 0.2
 """rad beyond a limit that a joint may well have been pushed."""
@@ -63,7 +63,8 @@ class Watchdog:
         self.sightings: deque[tuple[float, Sequence[float]]] = deque(maxlen=3)
         self.learner_heard = self._tool_heard = self._tool_changed = -math.inf
         self._frozen_from: Array | None = None
-        self._frozen = False
+        self._frozen, self._joints_heard = False, -math.inf
+        self._pauses: dict[str, float] = {}
         self.driver_problem = ""
         self._most_gap = settings.per_joint(settings.max_following_error)
         self._stirred: tuple[Array, Array] | None = None
@@ -76,6 +77,9 @@ class Watchdog:
         joints = self.joints
         if not joints.read(now, stamp, names, positions):
             return False
+        if self.settings.joint_timeout < now - self._joints_heard < math.inf:
+            self._pauses[_STALE] = now - self._joints_heard
+        self._joints_heard = now
         if joints.stamp < self.past_joints.newest:
             self.past_joints.clear()
         self.past_joints.append(joints.stamp, joints.q)
@@ -85,6 +89,8 @@ class Watchdog:
         """Take a tool measurement."""
         if not self.tool.read(now, stamp, frame, position):
             return
+        if self.settings.tool_timeout < now - self._tool_heard < math.inf:
+            self._pauses[_LOST] = now - self._tool_heard
         self._tool_heard = now
         if not self.tool.repeated:
             self._tool_changed, self._frozen_from, self._frozen = now, None, False
@@ -119,7 +125,7 @@ class Watchdog:
             return self.driver_problem
         if not 0 <= now - self._tool_heard <= settings.tool_timeout:
             why = self.tool.complaint or f"nothing is arriving on {settings.tool_topic}"
-            return f"the marker is {'lost' if self.sightings else 'not seen yet'}: {why}"
+            return f"{_LOST if self.sightings else 'the marker is not seen yet'}: {why}"
         if self._frozen and now - self._tool_changed > settings.tool_timeout:
             return "the marker is frozen: the joints move, but the sensor repeats one position"
         if not 0 <= now - self.learner_heard <= settings.learner_timeout:
@@ -127,13 +133,16 @@ class Watchdog:
         return ""
 
     def with_resumption(self, fault: str) -> str:
-        """A fault's words, with how long the joint states paused, if that was it and it is over."""
-        past = self.past_joints
-        if not fault.startswith(STALE) or _RESUMED in fault or past.size < 2:
+        """A fault's words, with how long its input paused, if that was the fault and it is over."""
+        pause = next((v for start, v in self._pauses.items() if fault.startswith(start)), None)
+        if pause is None or _RESUMED in fault:
             return fault
-        pause = past.newest - past.times[past.size - 2]
-        hint = _SHARED_MEMORY_HINT if 0 < pause - _SHARED_MEMORY_PAUSE < 0.04 else ""
+        hint = _SHARED_MEMORY_HINT if 0 < pause - _SHARED_MEMORY_PAUSE < 0.06 else ""
         return f"{fault}{_RESUMED} after {pause:.2f} s{hint}"
+
+    def forget_pauses(self) -> None:
+        """So that an old one is not taken for the end of a new fault."""
+        self._pauses.clear()
 
     def settle_turns(self, lower: Array, upper: Array) -> str:
         """Bring wrapped joints inside their limits. Returns which other joint may be wrapped.
@@ -189,5 +198,5 @@ class Watchdog:
 
     def _joint_problem(self, now: float) -> str:
         late = self.joints.older_than(now - self.settings.joint_timeout) or self.settings.joints
-        state = "waiting for joint states" if self.joints.stamp == -math.inf else STALE
+        state = "waiting for joint states" if self.joints.stamp == -math.inf else _STALE
         return f"{state} on {self.settings.joint_topic}: {', '.join(late)}"

@@ -13,6 +13,7 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.parameter import parameter_value_to_python
 from rclpy.signals import SignalHandlerOptions
 
+from npml_ros.errors import InputError
 from npml_ros.nodes.runtime import NO_LOG_FILE, NpmlNode
 from npml_ros.nodes.transport import udp_only
 
@@ -86,3 +87,12 @@ def console(namespace: str = "/") -> Iterator[Console]:
     finally:
         node.destroy_node()
         rclpy.try_shutdown()
+
+
+def become(command: list[str]) -> None:
+    """Replace this process with a command that has our transport."""
+    with udp_only(rclpy.get_rmw_implementation_identifier()):
+        try:
+            os.execvp(command[0], command)  # the profile's file stays, for programs that it starts
+        except (OSError, ValueError) as error:
+            raise InputError(f"Cannot run {command[0]!r}: {error.args[-1]}.") from None

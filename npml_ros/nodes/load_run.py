@@ -3,13 +3,14 @@
 import math
 import time
 
+import numpy as np
 from diagnostic_msgs.msg import DiagnosticStatus
 from geometry_msgs.msg import PoseStamped
 
 from npml_ros.arrays import Array, checked
 from npml_ros.errors import NpmlError, RefusedError
 from npml_ros.nodes.console import ANSWER_SECONDS, DISCOVERY_SECONDS
-from npml_ros.nodes.messages import set_pose, values_of
+from npml_ros.nodes.messages import position_of, set_pose, values_of
 from npml_ros.nodes.remote import Remote
 from npml_ros.reports.console import LiveLine
 
@@ -44,6 +45,14 @@ class LoadRun:
         arm, node, message = self._arm, self._arm.node, PoseStamped()
         topic = arm.name("practice" if practise else "goal")
         publisher = node.create_publisher(PoseStamped, topic, 1)
+        targets: list[tuple[float, ...]] = []
+        if practise:  # it ends at either end of its way
+            node.create_subscription(
+                PoseStamped,
+                arm.name("target"),
+                lambda target: targets.append(position_of(target.pose.position)),
+                1,
+            )
         arm.await_subscribers(publisher)
         set_pose(message.pose, goal)
         before, line, began = self._values["requests"], LiveLine(), time.monotonic()
@@ -71,7 +80,10 @@ class LoadRun:
                 line.close()
         if reason := self._values["reason"]:
             raise RefusedError(f"Stopped before the end: {reason}.")
-        return "The practice is over." if practise else "The load is at its goal, and still."
+        if not practise:
+            return "The load is at its goal, and still."
+        shift = np.subtract(targets[-1], targets[0]).round(2) + 0.0 if targets else np.zeros(3)
+        return f"The practice is over. It left the load {','.join(map(str, shift))} from its start."
 
     def _on_status(self, status: DiagnosticStatus) -> None:
         self._state, self._heard = status.message, time.monotonic()

@@ -42,3 +42,8 @@ def resolved(name: str, namespace: str) -> str:
 def view_frame(namespace: str) -> str:
     """The frame that the viewer puts at an arm's base, whatever the URDF calls that."""
     return resolved("npml_view", namespace).lstrip("/")
+
+
+def enable_command(namespace: str) -> str:
+    """What to type to enable that arm, in backticks."""
+    return f"`npml enable{f' --namespace {namespace}' * (namespace != DEFAULT_NAMESPACE)}`"

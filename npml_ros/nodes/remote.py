@@ -12,7 +12,7 @@ from std_srvs.srv import SetBool, Trigger
 
 from npml_ros.errors import NpmlError, RefusedError
 from npml_ros.nodes.console import ANSWER_SECONDS, DISCOVERY_SECONDS, Console
-from npml_ros.nodes.names import ALIGNER_BUSY, resolved
+from npml_ros.nodes.names import ALIGNER_BUSY, enable_command, resolved
 from npml_ros.reports.console import LiveLine
 
 UNCONFIRMED = "The tracker did not confirm the stop. If the arm moves, use the emergency stop."
@@ -63,7 +63,7 @@ class Remote:
         self.node, self.namespace, self.state = node, namespace, ""
         self.values: dict[str, str] = {}
         self.slowed_by: Counter[str] = Counter()
-        self._heard = -math.inf
+        self._heard, self._enabling = -math.inf, enable_command(namespace)
         self._enable = node.create_client(SetBool, self.name("enable"))
         self._stops: list[Any] = []
         self._stop_sent = -math.inf
@@ -158,7 +158,7 @@ class Remote:
         """Raise, with the remedy, unless it may move."""
         if self.state in ("disabled", "fault"):
             why = f" after a fault: {self.values['reason']}" if self.state == "fault" else ""
-            raise RefusedError(f"The arm is not enabled{why}. Run `npml enable` first.")
+            raise RefusedError(f"The arm is not enabled{why}. Run {self._enabling} first.")
 
     def stop_confirmed(self) -> bool:
         """Ask for a stop, again and again on later calls, until the tracker has answered."""
@@ -181,7 +181,7 @@ class Remote:
             self.node.exit_status = self.node.exit_status or 1  # deaf to another Ctrl-C
             stopped = self.node.wait(self.stop_confirmed, ANSWER_SECONDS)
             with suppress(OSError):  # the terminal may be what has gone
-                print("Stopped. `npml enable` allows motion again." if stopped else UNCONFIRMED)
+                print(f"Stopped. {self._enabling} allows motion again." if stopped else UNCONFIRMED)
             raise
 
     def _note(self) -> str:
@@ -232,7 +232,7 @@ class Remote:
             self.node.wait(lambda: False, _AFTERMATH_SECONDS)
         reason = self.values["reason"]
         if self.state == "fault":
-            raise RefusedError(f"Fault: {reason}\nRemove the cause, then run `npml enable`.")
+            raise RefusedError(f"Fault: {reason}\nRemove the cause, then run {self._enabling}.")
         if self.state in _MOVING or replaced():
             raise RefusedError("A newer request has taken over the arm.")
         if self.state != "holding":

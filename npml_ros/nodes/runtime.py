@@ -4,6 +4,7 @@ import gc
 import math
 import signal
 import sys
+import time
 from collections.abc import Callable
 from dataclasses import fields
 from typing import Any, TypeVar
@@ -97,12 +98,14 @@ class NpmlNode(Node):  # type: ignore[misc]
     def _await_tracker(self, clock: TrackerTime) -> None:
         executor = SingleThreadedExecutor(context=self.context)
         executor.add_node(self)
+        advice_due = time.monotonic() + 2.0
         while not clock.known:
-            self.get_logger().info(
-                f"Waiting for the tracker in {self.get_namespace()}. Both machines need the same "
-                "ROS_DOMAIN_ID, and must be able to discover each other.",
-                throttle_duration_sec=30.0,
-            )
+            if time.monotonic() > advice_due:
+                advice_due += 30.0
+                self.get_logger().info(
+                    f"Waiting for the tracker in {self.get_namespace()}. Both machines need the "
+                    "same ROS_DOMAIN_ID, and must be able to discover each other."
+                )
             executor.spin_once(timeout_sec=0.1)
         executor.remove_node(self)
         self.get_logger().info("Found the tracker.")

@@ -6,7 +6,7 @@ from collections import deque
 
 from npml_ros.errors import NpmlError
 from npml_ros.nodes.console import DISCOVERY_SECONDS, Console
-from npml_ros.nodes.names import DEFAULT_NAMESPACE, resolved
+from npml_ros.nodes.names import DEFAULT_NAMESPACE, enable_command, resolved
 from npml_ros.nodes.remote import UNCONFIRMED, Remote, not_found, running_arms
 from npml_ros.nodes.runtime import sensor_qos
 
@@ -43,7 +43,7 @@ def stop(node: Console, namespace: str) -> None:
             raise NpmlError(f"{name}: {UNCONFIRMED}")
         print(f"{name}: still starting, and not enabled.")
     for name in stopped:
-        print(f"{name}: {_await_rest(arms[name])}. `npml enable` allows motion again.")
+        print(f"{name}: {_await_rest(arms[name])}. {enable_command(name)} allows motion again.")
 
 
 def _await_rest(arm: Remote) -> str:
