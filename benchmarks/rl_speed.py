@@ -20,7 +20,7 @@ import numpy as np
 
 SEED = 500
 TRAININGS = {
-    "gp-gradient": ("Pendulum-v1", (400, 4000, 40_000)),
+    "gp-gradient": ("Pendulum-v1", (200, 2000, 20_000)),
     "reinforce": ("Pendulum-v1", (2000, 20_000, 200_000)),
     "pilco": ("npml/PendulumSwingUp-v0", (40, 120, 1200)),
 }

@@ -1,6 +1,6 @@
 """Swing a pendulum up with PILCO, then use that run to learn a heavier pendulum sooner.
 
-Needs the `rl` extra. The first run compiles for about 20 s. One seed shows little: the gain
+Needs the `rl` extra. The first run compiles for about 10 s. One seed shows little: the gain
 varies with how good a policy the source has found.
 """
 

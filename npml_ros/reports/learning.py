@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from npml_ros.reports.page import BLUE, Page
+from npml_ros.reports.page import BLUE, ORANGE, Page
 from npml_ros.rl.course import final_return, learning_curve, whole_episodes
 from npml_ros.rl.policy import Policy
 
@@ -20,8 +20,9 @@ def draw_curves(axes: Axes, policies: Sequence[Policy], colour: str, label: str)
     means = []
     for steps, returns in (curve.T for curve in curves):
         some = slice(None, None, 1 + len(steps) * len(curves) // _MOST_DOTS)
-        axes.plot(steps[some], returns[some], ".", color=colour, alpha=0.3, markeredgewidth=0)
-        window = np.ones(1 + 2 * (len(steps) // 25))
+        dot = "o" if len(steps) < 100 else "."
+        axes.plot(steps[some], returns[some], dot, color=colour, alpha=0.3, markeredgewidth=0)
+        window = np.ones(1 + 2 * round(len(steps) / 25))
         counts = np.convolve(np.ones(len(steps)), window, "same")
         means.append(np.interp(grid, steps, np.convolve(returns, window, "same") / counts))
     axes.fill_between(grid, np.min(means, 0), np.max(means, 0), color=colour, alpha=0.15, lw=0)
@@ -47,7 +48,10 @@ def learning_page(policies: Sequence[Policy], tested: Sequence[float]) -> Page:
 
     figure = Figure(figsize=(9, 4), layout="constrained")
     label = "running mean" if len(policies) == 1 else f"median and range of {len(policies)} seeds"
-    draw_curves(figure.subplots(), policies, BLUE, label)
+    axes = figure.subplots()
+    if tested:
+        axes.plot(columns["Steps"], tested, "*", color=ORANGE, ms=11, label="saved policy, tested")
+    draw_curves(axes, policies, BLUE, label)
     rows = zip((policy.extras["seed"] for policy in policies), *columns.values(), strict=True)
     return (
         Page(f"{first.method} on {first.env}")

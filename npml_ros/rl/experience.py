@@ -4,7 +4,6 @@ from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
-from scipy.signal import lfilter
 
 from npml_ros.arrays import Array, Mask
 from npml_ros.compiled import compiled
@@ -16,7 +15,7 @@ _TRACE, _TRACE_WIDTH = 0.9, 0.7
 
 def returns_to_go(rewards: Array, discount: float) -> Array:
     """G_t = Σ_i γ^i r_(t+i), over one episode."""
-    return np.ascontiguousarray(lfilter([1.0], [1.0, -discount], rewards[::-1])[::-1])
+    return _mixed_returns(rewards.copy(), np.zeros(len(rewards)), np.ones(len(rewards)), discount)
 
 
 def discount_for(longest: int, terminates: bool) -> float:
