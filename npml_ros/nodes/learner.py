@@ -20,8 +20,11 @@ from npml_ros.nodes import messages
 from npml_ros.nodes.aligned_cloud import samples_of
 from npml_ros.nodes.inbox import Inbox
 from npml_ros.nodes.runtime import LATCHED, NpmlNode, run_node
+from npml_ros.nodes.scheduling import give_way
 from npml_ros.nodes.tracker_time import IDENTITY
 
+_NICENESS = 5
+"""Any nicer, and a busy machine would starve it."""
 _HEARTBEAT_SECONDS = 0.1
 _LONGEST_FIT_SECONDS = 10.0
 
@@ -45,7 +48,7 @@ class LearnerNode(NpmlNode):
         )
         if settings.has_source:
             self._inbox.create_subscription(PointCloud2, "aligned_samples", self._on_aligned, 1)
-        self._noted = learner.note
+        self._noted, self._gives_way = learner.note, False
         self.timer = self.create_timer(PERIOD, self.update)
         self._updated, self._ending = time.monotonic(), threading.Event()
         self._heart = threading.Thread(target=self._beat, daemon=True)
@@ -63,6 +66,13 @@ class LearnerNode(NpmlNode):
             self.get_logger().info(f"{self._noted[:1].upper()}{self._noted[1:]}.")
         if self._store.warning:
             self.get_logger().error(self._store.warning, throttle_duration_sec=60.0)
+
+    def on_wake(self) -> float:
+        """The arm waits for the first model. After that, control comes first."""
+        if self.learner.model and not self._gives_way:
+            self._gives_way = True
+            give_way(_NICENESS)
+        return super().on_wake()
 
     def wind_down(self, spin_once: Callable[[], None]) -> None:
         """Save the model."""
@@ -93,7 +103,7 @@ class LearnerNode(NpmlNode):
 
 def main() -> None:
     """Run the node."""
-    run_node(LearnerNode, fast=True, niceness=5)  # any nicer, and a busy machine would starve it
+    run_node(LearnerNode, fast=True)
 
 
 if __name__ == "__main__":

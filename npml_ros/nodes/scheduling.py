@@ -1,6 +1,6 @@
 """Asking Linux, with no privilege, to run control promptly and everything else around it.
 
-Call these before starting ROS, whose threads inherit them.
+Each call is for its own thread, and for those that it starts later.
 """
 
 import ctypes
