@@ -44,6 +44,9 @@ class Peer:
             pause = time.monotonic() + 0.03
             while time.monotonic() < pause:
                 self.executor.spin_once(0.01)
+                for node in self.executor.get_nodes():
+                    if node.get_name() == "tracker":  # it is stepped by its spinner
+                        node.on_wake()
 
     def connect(self, kind, topic, qos=100):
         publisher = self.node.create_publisher(kind, topic, qos)

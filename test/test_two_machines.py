@@ -145,7 +145,7 @@ def test_a_second_tracker_is_noticed(tracker):
     assert "process 7 on laptop" in node.tracker.reason
 
 
-def test_the_tracker_faults_when_the_clock_goes_back_less_than_its_timer_has_been_idle():
+def test_the_tracker_faults_when_the_clock_goes_back_a_little():
     with ros_peer() as peer:
         settings = demo_settings(ROBOT, autostart=False, tool_topic="").changed()
         node = peer.start(TrackerNode, **settings, use_sim_time=True)
@@ -155,6 +155,7 @@ def test_the_tracker_faults_when_the_clock_goes_back_less_than_its_timer_has_bee
         def state_at(now):
             node.get_clock().set_ros_time_override(Time(seconds=now))
             node._on_joints(node.now(), node.now(), ROBOT.names, ROBOT.start)
+            node.on_wake()
 
         for step in range(100):
             state_at(100 + step / 200)
