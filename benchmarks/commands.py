@@ -1,8 +1,9 @@
 """How long the commands take, from the shell, once everything is compiled.
 
-python benchmarks/commands.py [start] [simulate] [offline]
+python benchmarks/commands.py [start] [simulate] [demos] [offline]
 """
 
+import json
 import statistics
 import subprocess
 import sys
@@ -60,6 +61,16 @@ def time_simulating():
     print_table("Times real time", ("Arm time, s", "npml simulate", "Its loop alone"), rows)
 
 
+def time_the_other_demos():
+    rows = []
+    for demo in ("ball", "transfer", "policy"):
+        with tempfile.TemporaryDirectory() as out:
+            taken = seconds("simulate", demo, "--seed", "1001", "--out", out)
+            arm_time = json.loads(Path(out, "metrics.json").read_text())["seconds"]
+        rows.append((demo, arm_time, arm_time / taken))
+    print_table("npml simulate", ("Demo", "Arm time, s", "Times real time"), rows)
+
+
 def time_the_offline_commands():
     """A WAM's continuous recording, at a small size, the usual size and ten times that."""
     rows = []
@@ -82,6 +93,7 @@ if __name__ == "__main__":
     parts = {
         "start": time_the_start,
         "simulate": time_simulating,
+        "demos": time_the_other_demos,
         "offline": time_the_offline_commands,
     }
     for name in sys.argv[1:] or parts:
