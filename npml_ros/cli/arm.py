@@ -3,18 +3,17 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from enum import StrEnum
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from npml_ros.cli.wanted_path import LAP_SECONDS, SIZE, Plane, wanted_path
 from npml_ros.errors import InputError, RefusedError
 from npml_ros.nodes.names import DEFAULT_NAMESPACE, Side, absolute_namespace, enable_command
 
 if TYPE_CHECKING:
-    from npml_ros.control.paths import ToolPath
     from npml_ros.nodes.console import Console
     from npml_ros.nodes.remote import Remote
 
@@ -22,20 +21,11 @@ app = typer.Typer()
 
 MAX_LAPS = 100
 _PANEL = "A real arm"
-_SIZE, _LAP_SECONDS = 0.1, 10.0
 
 Namespace = Annotated[str, typer.Option(help="The arm's namespace.")]
 OwnNamespace = Annotated[
     str, typer.Option(help="The arm's namespace.", show_default="the config's, or /npml")
 ]
-
-
-class Plane(StrEnum):
-    """Of the sensor's frame."""
-
-    XY = "xy"
-    XZ = "xz"
-    YZ = "yz"
 
 
 def _require_ros() -> None:
@@ -162,10 +152,10 @@ def track(
         bool, typer.Option("--dry-run", help="Only check the path. The arm does not move.")
     ] = False,
     size: Annotated[
-        float | None, typer.Option(help="A shape's width, m.", show_default=str(_SIZE))
+        float | None, typer.Option(help="A shape's width, m.", show_default=str(SIZE))
     ] = None,
     seconds: Annotated[
-        float | None, typer.Option(help="For one lap of a shape.", show_default=str(_LAP_SECONDS))
+        float | None, typer.Option(help="For one lap of a shape.", show_default=str(LAP_SECONDS))
     ] = None,
     laps: Annotated[
         int | None, typer.Option(help="Of a shape.", min=1, max=MAX_LAPS, show_default="1")
@@ -184,16 +174,7 @@ def track(
     """Follow a path with the tool, and report the pace and the error. Ctrl-C stops the arm."""
     from dataclasses import replace
 
-    from npml_ros.control.paths import SHAPES
-
-    if is_shape := path.lower() in SHAPES:
-        _refuse_options("a file", lengths=lengths)
-        wanted = _shape(path.lower(), size, seconds, laps or 1, plane or Plane.XY)
-    elif Path(path).expanduser().exists():
-        _refuse_options("a shape", size=size, seconds=seconds, laps=laps, plane=plane)
-        wanted = _path_in(path, lengths)
-    else:
-        raise InputError(f"There is no file {path}. The built-in shapes are {', '.join(SHAPES)}.")
+    wanted, is_shape = wanted_path(path, size, seconds, laps, plane, lengths)
     with _connected(namespace) as arm:
         from npml_ros.nodes.path_run import PathRun
 
@@ -268,37 +249,3 @@ def udp(
     from npml_ros.nodes.console import become
 
     become(command)
-
-
-def _refuse_options(only_for: str, **options: object) -> None:
-    for name, value in options.items():
-        if value is not None:
-            raise InputError(f"--{name} is only for {only_for}.")
-
-
-def _shape(
-    name: str, size: float | None, seconds: float | None, laps: int, plane: Plane
-) -> "ToolPath":
-    import numpy as np
-
-    from npml_ros.control.paths import ToolPath, shape_path
-
-    size, seconds = _SIZE if size is None else size, _LAP_SECONDS if seconds is None else seconds
-    if not 0.001 <= size <= 3:
-        raise InputError(f"--size is in metres, from 0.001 to 3, but is {size:g}.")
-    if not 0.1 <= seconds <= 3600:
-        raise InputError(f"--seconds must be from 0.1 to 3600, but is {seconds:g}.")
-    axes = np.eye(3)[["xyz".index(axis) for axis in plane]]
-    lap = shape_path(name, np.zeros(3), axes, width=size, lap_seconds=seconds)
-    positions = np.vstack((lap.positions[:1], np.tile(lap.positions[1:], (laps, 1))))
-    return ToolPath(np.linspace(0, laps * seconds, len(positions)), positions)
-
-
-def _path_in(file: str, lengths: str | None) -> "ToolPath":
-    import numpy as np
-
-    from npml_ros.control.paths import ToolPath
-    from npml_ros.recordings.tool_path import read_tool_path
-
-    times, positions, quaternions = read_tool_path(file, lengths=lengths)
-    return ToolPath(np.zeros(len(positions)) if times is None else times, positions, quaternions)
