@@ -67,6 +67,11 @@ class Frames:
         self.inbox.create_subscription(TFMessage, "/tf", self._on_moving, sensor_qos(100))
         self.inbox.create_subscription(TFMessage, "/tf_static", self._on_fixed, latched)
 
+    @property
+    def has_listened(self) -> bool:
+        """Whether others have had time to say where their frames are."""
+        return time.monotonic() - self._began > _LISTEN_SECONDS
+
     def anchor(self, frame: str) -> None:
         """Put the view frame on this one."""
         if frame not in ("", self._anchor):
@@ -80,8 +85,7 @@ class Frames:
 
     def is_loose(self, sensor: str) -> bool:
         """Whether nobody else joins this frame to the arm."""
-        listened = time.monotonic() - self._began > _LISTEN_SECONDS
-        return listened and self._root(sensor) != self._root(self._anchor)
+        return self.has_listened and self._root(sensor) != self._root(self._anchor)
 
     def place(self, sensor: str, pose: Array) -> None:
         """Put a loose frame at `pose` (4, 4) in the view frame, by way of its tree's root."""

@@ -29,6 +29,7 @@ class Stage:
         self._node, self._scene, self._publish_links = node, scene, publish_links
         self._sensor: Array | None = None
         self._registered: ArmModel | None = None
+        self._drawable = 0
         self._registered_at = self._links_at = -math.inf
 
     def update(self, urdf: Urdf | None, state: str, model_ready: bool) -> None:
@@ -47,7 +48,10 @@ class Stage:
             if self._sensor is not None and scene.frame and self.frames.is_loose(scene.frame):
                 self.frames.place(scene.frame, self._sensor)
         pose = scene.tool_pose()
-        if pose and scene.frame and model_ready and state in ("holding", "tracking"):
+        # rviz reports an error for a handle whose frame it has not heard of yet.
+        self._drawable = self._drawable + 1 if pose and self.frames.has_listened else 0
+        ready = self._drawable > 3 and model_ready and state in ("holding", "tracking")
+        if pose and scene.frame and ready:
             upright = np.eye(3) if self._sensor is None else self._sensor[:3, :3].T
             rotation = pose[1] if scene.settings.use_orientation else upright
             self._handle.show(scene.frame, pose[0], rotation, arm_rests=state == "holding")
