@@ -151,6 +151,7 @@ warm_up_tracker(), warm_up_learner()
 before = versions()
 with Lockstep(Scenario(bump_at=7.0), settings) as loop:
     loop.run(9.0)
+    loop.tracker.activity.motion.bottleneck(settings, 1.0)
     loop.tracker.go_to(loop.now, ToolPath(loop.world.path.times[:1], loop.world.truth[None]))
     loop.run(9.5)
     assert loop.learner.changes and loop.tracker.state == "tracking"

@@ -10,7 +10,7 @@ from npml_ros.control.pairing import Pairing, Sightings
 from npml_ros.kinematics.chain_fit import DEFAULT_LEVER, ChainFit, Terms, fit_chain
 from npml_ros.kinematics.chain_search import constant_chain, search_chains
 from npml_ros.kinematics.residual import Estimate, prior_kernel
-from npml_ros.kinematics.samples import Samples, robust_noise
+from npml_ros.kinematics.samples import Samples, evenly, robust_noise
 
 LATENCY_STD = 0.2
 LATENCIES = np.arange(-0.2, 0.41, 0.01)
@@ -72,9 +72,7 @@ def first_estimate(
 
     `slack` widens what counts as settled, for a caller that goes on to refine and check it.
     """
-    some = sightings[
-        np.linspace(0, len(sightings) - 1, min(_SEARCH_ROWS, len(sightings))).astype(int)
-    ]
+    some = sightings[evenly(len(sightings), _SEARCH_ROWS)]
     terms = Terms.geometry_only(len(pairing.joints.q), latency=LATENCY_STD)
     size = float(np.linalg.norm(some.values[:, :3].std(axis=0)))
     acceptable = max(2 * sensor_noise(sightings), 0.005 * size)

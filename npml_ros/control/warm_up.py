@@ -61,7 +61,8 @@ def warm_up_tracker(*, swinging: bool = False) -> None:
         tracker.watchdog.on_tool(now, now, "", (1 + tracker.guard.position).tolist())
         tracker.enable(now)
         if step == 5:
-            tracker.follow(tracker.planner().tool_path(target))
+            tracker.follow(motions := tracker.planner().tool_path(target))
+            motions[0].bottleneck(settings, 0.0)
         elif step > (60 if swinging else 20):
             tracker.go_to(now, target)
         tracker.step(now)
